@@ -1,0 +1,41 @@
+"""Hyperspectral reconstruction for snapshot spectral cameras."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+# Names load on first use, so that `--help` does not wait for torch.
+_HOMES = {
+    "Camera": "optics.camera",
+    "Cube": "io.cube",
+    "InputError": "errors",
+    "generate_scene": "data.generated",
+    "load_camera": "optics.loading",
+    "load_model": "models.loading",
+    "read_cube": "io.reading",
+    "reconstruct": "models.inference",
+    "score": "evaluation.metrics",
+    "write_cube": "io.writing",
+}
+__all__ = list(_HOMES)
+
+if TYPE_CHECKING:
+    from .data.generated import generate_scene as generate_scene
+    from .errors import InputError as InputError
+    from .evaluation.metrics import score as score
+    from .io.cube import Cube as Cube
+    from .io.reading import read_cube as read_cube
+    from .io.writing import write_cube as write_cube
+    from .models.inference import reconstruct as reconstruct
+    from .models.loading import load_model as load_model
+    from .optics.camera import Camera as Camera
+    from .optics.loading import load_camera as load_camera
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,50 @@
+"""The `mgir-specat` command. Each subcommand is a module with `main(argv)` that parses and prints."""
+
+import logging
+import sys
+from importlib import import_module, metadata
+
+from ..errors import InputError, notes
+
+SUBCOMMANDS = {
+    "train": "train a model from a YAML config, or continue its run",
+    "eval": "score a model on a folder of scenes",
+    "score": "score predictions made by any tool",
+    "compare": "evaluate several models, then write their table and figures",
+    "table": "turn results into a table",
+    "figure": "draw a figure for a paper",
+    "reconstruct": "turn measurements into cubes",
+    "simulate": "turn a scene into a measurement",
+    "info": "show what a file holds and how it will be read",
+    "prepare": "turn a downloaded data set into a training folder",
+    "bench": "count and time a model",
+}
+
+
+def _usage() -> str:
+    rows = "\n".join(f"  {name:<12} {summary}" for name, summary in SUBCOMMANDS.items())
+    return (
+        f"usage: mgir-specat COMMAND [options]\n\n{rows}\n\n`mgir-specat COMMAND --help` lists the options."
+    )
+
+
+def main(argv: list[str] | None = None) -> None:
+    """Run a subcommand. A user's mistake ends with one message and exit status 2."""
+    name, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    if name in ("-h", "--help", "--version"):
+        print(metadata.version("mgir-specat") if name == "--version" else _usage())
+        return
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(logging.Formatter("note: %(message)s"))
+    notes.addHandler(handler)
+    try:
+        if name not in SUBCOMMANDS:
+            raise InputError(f"There is no command {name!r}. Choose from: {', '.join(SUBCOMMANDS)}.")
+        import_module(f"{__name__}.{name}").main(arguments)
+    except (InputError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        raise SystemExit(2) from None
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None
+    finally:
+        notes.removeHandler(handler)

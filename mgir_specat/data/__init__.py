@@ -1,0 +1,1 @@
+"""Scenes for training: the store, crops and generated scenes."""

@@ -1,0 +1,1 @@
+"""Scores, results, tables and figures."""

@@ -1,0 +1,1 @@
+"""Files to and from arrays. Nothing here imports torch."""

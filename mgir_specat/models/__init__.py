@@ -1,0 +1,1 @@
+"""Networks and classical solvers behind one call, `model(measurement, camera)`."""

@@ -1,0 +1,55 @@
+"""What every model has in common."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ..errors import InputError
+from ..io.bands import describe_bands, same_bands
+from ..optics.camera import Camera
+
+
+class Reconstructor(nn.Module):
+    """`model(measurement, camera)` maps (B, H, W + span) to (B, bands, H, W), at any size.
+
+    `wavelengths` are the bands that it was built for, and `settings` is its dataclass from `models.settings`.
+    """
+
+    # Whether `forward` also takes `wavelengths=` and `size=`.
+    continuous: ClassVar[bool] = False
+
+    def __init__(self, wavelengths: Sequence[float], settings: Any) -> None:
+        super().__init__()
+        self.wavelengths = tuple(map(float, wavelengths))
+        self.settings = settings
+
+    def require_own_bands(self, camera: Camera) -> None:
+        """For networks whose channels are bands."""
+        if camera.wavelengths != self.wavelengths and not same_bands(camera.wavelengths, self.wavelengths):
+            raise InputError(
+                f"This model works on {describe_bands(self.wavelengths)}, and the camera has "
+                f"{describe_bands(camera.wavelengths)}. Use the camera that it was trained for, or retrain it."
+            )
+
+
+def spread_input(measurement: Tensor, camera: Camera) -> Tensor:
+    """The field's network input: the measurement times 2/bands, shifted back to (B, bands, H, W)."""
+    return camera.shift_back(camera.checked(measurement) * (2 / camera.bands))
+
+
+def pad_to_multiple(images: Tensor, multiple: int) -> Tensor:
+    """Grow (B, C, H, W) at the bottom and right to multiples of `multiple`, by mirroring where that fits."""
+    height, width = images.shape[-2:]
+    rows, columns = -height % multiple, -width % multiple
+    if not rows and not columns:
+        return images
+    mode = "reflect" if rows < height and columns < width else "replicate"
+    return functional.pad(images, (0, columns, 0, rows), mode=mode)
+
+
+def full_precision(like: Tensor) -> torch.autocast:
+    """A context in which autocast is off, for physics, Gram matrices and phases."""
+    return torch.autocast("cuda" if like.is_cuda else "cpu", enabled=False)

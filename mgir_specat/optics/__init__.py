@@ -1,0 +1,1 @@
+"""The camera, its masks and its noise."""
