@@ -1,0 +1,69 @@
+"""Spectra to sRGB, through the CIE 1931 observer."""
+
+import warnings
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ..io.bands import interpolation_matrix
+
+# A cube has a true colour if its bands reach from this blue to this red, in nm.
+BLUE, RED = 480.0, 620.0
+# Any other cube is shown as if its bands were spread over this range.
+FALSE_COLOUR_RANGE = (430.0, 660.0)
+# Outside this range a single wavelength is too dim to have a hue.
+HUE_RANGE = (400.0, 720.0)
+
+
+class _Observer(NamedTuple):
+    wavelengths: np.ndarray
+    # (3, wavelengths): each wavelength's share of linear sRGB under D65. Each row sums to 1.
+    response: np.ndarray
+
+
+@cache
+def _observer() -> _Observer:
+    # Importing colour-science changes NumPy's print options and the warning filters; both are put back.
+    with warnings.catch_warnings(), np.printoptions():
+        warnings.simplefilter("ignore")
+        import colour
+    matching = colour.MSDS_CMFS["CIE 1931 2 Degree Standard Observer"]
+    daylight = colour.SDS_ILLUMINANTS["D65"]
+    light = np.interp(matching.wavelengths, daylight.wavelengths, daylight.values)
+    response = colour.RGB_COLOURSPACES["sRGB"].matrix_XYZ_to_RGB @ (matching.values.T * light)
+    return _Observer(matching.wavelengths, response / response.sum(1, keepdims=True))
+
+
+def _encode(linear: np.ndarray) -> np.ndarray:
+    """sRGB's transfer curve, on 0-1."""
+    linear = np.clip(linear, 0, 1)
+    return np.where(linear <= 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)
+
+
+def has_true_colour(wavelengths: Sequence[float] | None) -> bool:
+    return wavelengths is not None and wavelengths[0] <= BLUE and wavelengths[-1] >= RED
+
+
+def to_srgb(values: np.ndarray, wavelengths: Sequence[float] | None, gain: float = 1.0) -> np.ndarray:
+    """(bands, H, W) reflectances, times `gain`, as (H, W, 3) uint8 under daylight (D65).
+
+    The outer bands stand for the wavelengths beyond them, so white stays white over a partial range.
+    Without `has_true_colour`, the picture is in false colour: short wavelengths blue, long ones red.
+    """
+    if wavelengths is None or not has_true_colour(wavelengths):
+        wavelengths = np.linspace(*FALSE_COLOUR_RANGE, len(values)).tolist()
+    observer = _observer()
+    weights = gain * observer.response @ interpolation_matrix(wavelengths, observer.wavelengths.tolist())
+    linear = np.tensordot(values, weights.astype(np.float32), (0, 1))
+    return np.rint(255 * _encode(np.nan_to_num(linear))).astype(np.uint8)
+
+
+def wavelength_tint(wavelength: float | None) -> np.ndarray:
+    """The brightest sRGB colour (0-1) of one wavelength's hue; white where the eye sees none."""
+    if wavelength is None or not HUE_RANGE[0] <= wavelength <= HUE_RANGE[1]:
+        return np.ones(3)
+    observer = _observer()
+    linear = np.array([np.interp(wavelength, observer.wavelengths, row) for row in observer.response])
+    return _encode(linear / linear.max())
