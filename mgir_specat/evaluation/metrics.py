@@ -1,19 +1,23 @@
 """PSNR, SSIM, SAM and RMSE under the field's three protocols.
 
-Everything is float64, which neither autocast nor TF32 touches, and goes band by band, so that memory does
-not grow with the band count.
+The work is done in NumPy, so that a score does not depend on the device, on autocast or on TF32, and band by
+band, so that memory does not grow with the band count.
 """
 
 import math
-from typing import get_args
+from statistics import fmean
+from typing import TYPE_CHECKING, TypeAlias, get_args
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn import functional
+from numpy.lib.stride_tricks import as_strided
 
 from ..errors import InputError
 from .results import Protocol
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Values: TypeAlias = "Tensor | np.ndarray"
 
 PSNR_CAP = 100.0
 WINDOW = 11
@@ -21,77 +25,108 @@ SIGMA = 1.5
 # Rows that one product with the banded Gaussian matrix yields.
 BLOCK_ROWS = 16
 # SSIM takes a large image in strips of about this many pixels, which stay in the cache.
-STRIP_PIXELS = 2**17
+STRIP_PIXELS = 2**16
 
 
-def _gaussian_rows(device: torch.device) -> Tensor:
+def _gaussian_rows() -> np.ndarray:
     """(BLOCK_ROWS, BLOCK_ROWS + WINDOW - 1): row k holds the window from column k on."""
-    offsets = torch.arange(WINDOW, dtype=torch.float64) - WINDOW // 2
-    window = torch.softmax(-(offsets**2) / (2 * SIGMA**2), 0)
-    rows = [functional.pad(window, (row, BLOCK_ROWS - 1 - row)) for row in range(BLOCK_ROWS)]
-    return torch.stack(rows).to(device)
+    window = np.exp(-((np.arange(WINDOW) - WINDOW // 2) ** 2) / (2 * SIGMA**2))
+    rows = [np.pad(window / window.sum(), (row, BLOCK_ROWS - 1 - row)) for row in range(BLOCK_ROWS)]
+    return np.array(rows, np.float32)
 
 
-def _blur_columns(image: Tensor, gaussian: Tensor) -> Tensor:
-    """The valid part of a vertical blur. Small matrix products are several times faster than a convolution."""
-    blurred = image.new_empty(len(image) - WINDOW + 1, image.shape[1])
+GAUSSIAN_ROWS = _gaussian_rows()
+
+
+def _blur_columns(image: np.ndarray) -> np.ndarray:
+    """The valid part of a vertical blur, by small matrix products: several times faster than a filter."""
+    width = image.shape[1]
+    blurred = np.empty((len(image) - WINDOW + 1, width), np.float32)
     blocks, rest = divmod(len(blurred), BLOCK_ROWS)
     done = blocks * BLOCK_ROWS
-    if blocks:
-        windows = image.unfold(0, gaussian.shape[1], BLOCK_ROWS).mT
-        torch.bmm(gaussian.expand(blocks, -1, -1), windows, out=blurred[:done].view(blocks, BLOCK_ROWS, -1))
-    if rest:
-        torch.mm(gaussian[:rest, : rest + WINDOW - 1], image[done:], out=blurred[done:])
+    strides = (BLOCK_ROWS * image.strides[0], *image.strides)
+    windows = as_strided(image, (blocks, GAUSSIAN_ROWS.shape[1], width), strides)
+    np.matmul(GAUSSIAN_ROWS, windows, out=blurred[:done].reshape(blocks, BLOCK_ROWS, width))
+    np.matmul(GAUSSIAN_ROWS[:rest, : rest + WINDOW - 1], image[done:], out=blurred[done:])
     return blurred
 
 
-def _ssim_map(pred: Tensor, truth: Tensor, peak: float, gaussian: Tensor) -> Tensor:
-    """SSIM at each valid window, transposed. The two variances occur only as a sum, so four blurs do."""
-    moments = (pred, truth, pred * truth, (pred * pred).addcmul_(truth, truth))
-    mean_pred, mean_truth, product, power = (
-        _blur_columns(_blur_columns(moment, gaussian).T, gaussian) for moment in moments
-    )
-    c1, c2 = (0.01 * peak) ** 2, (0.03 * peak) ** 2
-    luminance = (mean_pred * mean_truth).add_(c1 / 2)
-    luminance_norm = mean_pred.square_().addcmul_(mean_truth, mean_truth).add_(c1)
-    structure = product.sub_(luminance).add_((c1 + c2) / 2)
-    structure_norm = power.sub_(luminance_norm).add_(c1 + c2)
-    return luminance.mul_(structure).div_(luminance_norm.mul_(structure_norm)).mul_(4)
+def _blur(image: np.ndarray) -> np.ndarray:
+    """The valid part of the Gaussian blur, transposed."""
+    return _blur_columns(_blur_columns(image).T)
 
 
-def _ssim(pred: Tensor, truth: Tensor, peak: float, gaussian: Tensor) -> Tensor:
+def _local_moments(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each window's squared mean and its variance. Overwrites `image`."""
+    # Centring first keeps float32 from cancelling the variance away in bright, flat areas.
+    centre = image[::4, ::4].mean()
+    image -= centre
+    mean = _blur(image)
+    variance = _blur(np.square(image, out=image))
+    variance -= mean * mean
+    mean += centre
+    return np.square(mean, out=mean), variance
+
+
+def _similarity(of_sum: np.ndarray, of_difference: np.ndarray, constant: float) -> np.ndarray:
+    """(2ab + C) / (a² + b² + C), from (a + b)² and (a - b)². Overwrites both."""
+    of_sum += 2 * constant
+    numerator = of_sum - of_difference
+    of_sum += of_difference
+    return np.divide(numerator, of_sum, out=numerator)
+
+
+def _ssim(pred: np.ndarray, truth: np.ndarray, peak: float) -> float:
+    """Mean SSIM over the valid windows. From the sum and the difference, it takes four blurs, not five."""
     height, width = (side - WINDOW + 1 for side in pred.shape)
     rows = max(STRIP_PIXELS // width, 4 * BLOCK_ROWS)
-    strips = [slice(top, top + rows + WINDOW - 1) for top in range(0, height, rows)]
-    sums = [_ssim_map(pred[strip], truth[strip], peak, gaussian).sum() for strip in strips]
-    return torch.stack(sums).sum() / (height * width)
+    total = 0.0
+    for top in range(0, height, rows):
+        strip = slice(top, top + rows + WINDOW - 1)
+        sum_level, sum_variance = _local_moments(pred[strip] + truth[strip])
+        error_level, error_variance = _local_moments(pred[strip] - truth[strip])
+        similarity = _similarity(sum_level, error_level, (0.01 * peak) ** 2)
+        similarity *= _similarity(sum_variance, error_variance, (0.03 * peak) ** 2)
+        total += float(similarity.sum())
+    return total / (height * width)
 
 
-def _mean_square_error(pred: Tensor, truth: Tensor) -> Tensor:
-    error = (pred - truth).view(-1)
-    return error.dot(error) / len(error)
+def _mean_square_error(pred: np.ndarray, truth: np.ndarray) -> float:
+    error = pred - truth
+    return float(np.square(error, out=error).mean())
 
 
-def _mean_angle(dot: Tensor, pred_power: Tensor, truth_power: Tensor, protocol: Protocol) -> float:
-    """SAM in degrees, from each pixel's sums over bands."""
+def _psnr(mean_square_error: float) -> float:
+    return min(-10 * math.log10(mean_square_error), PSNR_CAP) if mean_square_error else PSNR_CAP
+
+
+def _mean_angle(sums: np.ndarray, protocol: Protocol) -> float:
+    """SAM in degrees, from each pixel's sums over bands of pred·truth, pred² and truth²."""
+    dot, pred_power, truth_power = sums
     if protocol == "matlab":
-        tiny = torch.finfo(torch.float64).eps
-        cosine = (dot + tiny) / (pred_power.sqrt_() + tiny) / (truth_power.sqrt_() + tiny)
+        tiny = np.finfo(np.float64).eps
+        cosine = (dot + tiny) / (np.sqrt(pred_power) + tiny) / (np.sqrt(truth_power) + tiny)
     else:
-        # A zero prediction gives 0/0, which counts as a right angle.
-        cosine = (dot / (pred_power * truth_power).sqrt_()).nan_to_num_(0)[truth_power > 0]
-    return math.degrees(cosine.clamp_(-1, 1).acos_().mean()) if cosine.numel() else 0.0
+        norms = np.sqrt(pred_power * truth_power)
+        cosine = np.divide(dot, norms, out=np.zeros_like(dot), where=norms > 0)[truth_power > 0]
+    return math.degrees(np.arccos(cosine.clip(-1, 1)).mean()) if cosine.size else 0.0
 
 
-def _band(cube: Tensor | np.ndarray, index: int, device: torch.device) -> Tensor:
-    """One band as a contiguous float64 copy."""
-    band = cube[index]
-    if isinstance(band, np.ndarray):
-        return torch.from_numpy(band.astype(np.float64, order="C")).to(device)
-    return band.detach().to(device).to(torch.float64, memory_format=torch.contiguous_format, copy=True)
+def _band(cube: Values, index: int, protocol: Protocol, what: str) -> np.ndarray:
+    """One band as the protocol sees it: contiguous float32, at 8 bits for `matlab`."""
+    given = cube[index]
+    band = np.ascontiguousarray(given if isinstance(given, np.ndarray) else given.detach().cpu().float(), "f")
+    if not np.isfinite(band).all():
+        raise InputError(f"The {what} holds NaN or infinite values, so it has no score. Check what made it.")
+    if protocol != "matlab":
+        return band
+    levels = band.clip(0, 1)
+    levels *= 255
+    levels += 0.5
+    return np.floor(levels, out=levels)
 
 
-def _check(pred: Tensor | np.ndarray, truth: Tensor | np.ndarray, protocol: Protocol) -> None:
+def _check(pred: Values, truth: Values, protocol: Protocol) -> None:
     if protocol not in get_args(Protocol):
         raise InputError(f"There is no protocol {protocol!r}. Choose from: {', '.join(get_args(Protocol))}.")
     if pred.ndim != 3 or pred.shape != truth.shape or not len(pred):
@@ -106,41 +141,23 @@ def _check(pred: Tensor | np.ndarray, truth: Tensor | np.ndarray, protocol: Prot
         )
 
 
-@torch.no_grad()
-def score(
-    pred: Tensor | np.ndarray, truth: Tensor | np.ndarray, protocol: Protocol = "matlab"
-) -> dict[str, float]:
+def score(pred: Values, truth: Values, protocol: Protocol = "matlab") -> dict[str, float]:
     """`psnr` (dB), `ssim`, `sam` (degrees) and `rmse` of two (bands, H, W) cubes on the scale 0-1."""
     _check(pred, truth, protocol)
-    device = pred.device if isinstance(pred, Tensor) and pred.is_cuda else torch.device("cpu")
-    gaussian = _gaussian_rows(device)
     peak = 255.0 if protocol == "matlab" else 1.0
-    dot, pred_power, truth_power = gaussian.new_zeros(3, *pred.shape[1:])
-    by_band = []
+    sums = np.zeros((3, *pred.shape[1:]))
+    errors, psnrs, ssims = [], [], []
     for index in range(len(pred)):
-        x, y = _band(pred, index, device), _band(truth, index, device)
-        # Taken before clipping, which would hide an infinity.
-        totals = (x.sum(), y.sum())
-        if protocol == "matlab":
-            for image in (x, y):
-                image.clamp_(0, 1).mul_(peak).add_(0.5).floor_()
-        dot.addcmul_(x, y)
-        pred_power.addcmul_(x, x)
-        truth_power.addcmul_(y, y)
-        error = psnr_error = _mean_square_error(x, y) / peak**2
+        x, y = _band(pred, index, protocol, "prediction"), _band(truth, index, protocol, "truth")
+        sums[0] += x * y
+        sums[1] += x * x
+        sums[2] += y * y
+        errors.append(_mean_square_error(x, y) / peak**2)
         if protocol == "toolbox":
-            psnr_error = _mean_square_error((x * 256).round_(), (y * 256).round_()) / 255**2
-            x, y = (functional.pad(image, [WINDOW // 2] * 4) for image in (x, y))
-        by_band.append(torch.stack([*totals, error, psnr_error, _ssim(x, y, peak, gaussian)]))
-    pred_totals, truth_totals, errors, psnr_errors, ssims = torch.stack(by_band).cpu().T
-    for name, band_totals in (("prediction", pred_totals), ("truth", truth_totals)):
-        if not band_totals.isfinite().all():
-            raise InputError(
-                f"The {name} holds NaN or infinite values, so it has no score. Check what produced it."
-            )
-    return {
-        "psnr": float((-10 * psnr_errors.log10()).clamp(max=PSNR_CAP).mean()),
-        "ssim": float(ssims.mean()),
-        "sam": _mean_angle(dot, pred_power, truth_power, protocol),
-        "rmse": float(errors.mean().sqrt()),
-    }
+            psnrs.append(_psnr(_mean_square_error(np.rint(x * 256), np.rint(y * 256)) / 255**2))
+            x, y = np.pad(x, WINDOW // 2), np.pad(y, WINDOW // 2)
+        else:
+            psnrs.append(_psnr(errors[-1]))
+        ssims.append(_ssim(x, y, peak))
+    sam = _mean_angle(sums, protocol)
+    return {"psnr": fmean(psnrs), "ssim": fmean(ssims), "sam": sam, "rmse": math.sqrt(fmean(errors))}
