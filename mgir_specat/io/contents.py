@@ -1,0 +1,100 @@
+"""What every format's module makes of a file, and what it is given to write."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+
+# 8 GiB as float32, and more than twice a raw ICVL scene.
+MAX_VALUES = 2**31
+# The variable, attribute or header field that marks a file as written here.
+STAMP = "mgir_specat"
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Array:
+    """An array not yet read. `load()` gives an ndarray, or an object whose `[start:stop]` gives one.
+
+    `band_axis` is the format's habit for 3-D arrays; `axes_known` says that the file itself states it.
+    """
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    load: Callable[[], Any]
+    band_axis: int = 2
+    axes_known: bool = False
+
+    @classmethod
+    def holding(cls, values: np.ndarray) -> "Array":
+        return cls(values.shape, values.dtype, lambda: values)
+
+    @property
+    def rank(self) -> int:
+        """The number of axes, but 1 for MATLAB's 1xN vectors."""
+        return 1 if math.prod(self.shape) == max(self.shape, default=1) else len(self.shape)
+
+
+@dataclass(frozen=True)
+class Contents:
+    """A file's arrays by name. `scale` is the full scale where the header tells it."""
+
+    arrays: dict[str, Array]
+    wavelengths: Sequence[float] | None = None
+    stamp: str = ""
+    scale: float | None = None
+    picture: bool = False
+
+    @property
+    def stamp_fields(self) -> dict[str, str]:
+        return dict(field.partition(":")[::2] for field in self.stamp.split())
+
+
+@dataclass(frozen=True)
+class Output:
+    """`values` is a (bands, H, W) cube or an (H, W) frame, in float32."""
+
+    name: str
+    values: np.ndarray
+    wavelengths: Sequence[float] | None
+    stamp: str
+
+    @property
+    def bands_last(self) -> np.ndarray:
+        return self.values.transpose(1, 2, 0) if self.values.ndim == 3 else self.values
+
+    @property
+    def variables(self) -> dict[str, Any]:
+        """For formats that hold named arrays."""
+        bands = {} if self.wavelengths is None else {"wavelengths": np.array(self.wavelengths, float)}
+        return {self.name: self.bands_last, **bands, STAMP: self.stamp}
+
+
+def new_stamp(**fields: str) -> str:
+    return " ".join(f"{name}:{value}" for name, value in {"version": FORMAT_VERSION, **fields}.items())
+
+
+def describe_shape(shape: Sequence[int]) -> str:
+    return "x".join(map(str, shape)) or "scalar"
+
+
+def check_size(shape: Sequence[int], path: Path) -> None:
+    if math.prod(shape) > MAX_VALUES:
+        raise InputError(
+            f"{path} declares an array of {describe_shape(shape)}, over the limit of {MAX_VALUES:,} values. "
+            "If its header is right, split it into smaller files."
+        )
+
+
+def check_length(path: Path, promised: int, promiser: str = "its header") -> None:
+    held = path.stat().st_size
+    if held < promised:
+        raise InputError(
+            f"{path} is cut short: {promiser} promises {promised:,} bytes, and it holds {held:,}. "
+            "Download or copy it again."
+        )

@@ -1,0 +1,127 @@
+"""From a stored array to a `Cube`: bands first, float32, scaled, finite and in order."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError, notes
+from .contents import Contents
+from .cube import Cube, ScaleSource
+from .scaling import choose_scale
+from .selection import find_bands
+from .wavelengths import ascending, note_disorder
+
+# Values in a block of rows: small enough to be turned round within the processor's cache.
+BLOCK_VALUES = 2**19
+
+
+def real(values: Any, path: Path) -> Any:
+    """MATLAB's list of variables does not tell complex arrays from real ones."""
+    if values.dtype.kind == "c":
+        raise InputError(f"{path} holds complex numbers. Save their magnitude or their real part.")
+    return values
+
+
+def require_finite(values: np.ndarray, noun: str, path: Path) -> None:
+    if not _all_finite(values):
+        count = np.count_nonzero(~np.isfinite(values))
+        raise InputError(f"{path}: the {noun} has {count:,} NaN or infinite values. Replace them first.")
+
+
+def _all_finite(values: np.ndarray) -> bool:
+    return bool(np.isfinite(values.min()) and np.isfinite(values.max()))
+
+
+def _bands_first(stored: Any, top: int, bottom: int, scale: float) -> np.ndarray:
+    """Rows of an (H, W, bands) array in any memory order, as C-ordered (bands, rows, W) float32."""
+    _, width, bands = stored.shape
+    cube = np.empty((bands, bottom - top, width), np.float32)
+    if isinstance(stored, np.ndarray) and stored.flags.f_contiguous:
+        # MATLAB's order: each band is turned on its own, a strip of columns at a time.
+        for band, plane in enumerate(cube):
+            for left in range(0, width, 64):
+                plane[:, left : left + 64] = stored[top:bottom, left : left + 64, band]
+    else:
+        step = max(BLOCK_VALUES // (width * bands), 1)
+        for row in range(top, bottom, step):
+            block = stored[row : min(row + step, bottom)]
+            cube[:, row - top : row - top + len(block)] = block.transpose(2, 0, 1)
+    if scale != 1:
+        cube /= np.float32(scale)
+    return cube
+
+
+@dataclass(frozen=True)
+class StoredCube:
+    """`values` is (H, W, bands) as in the file, and may still be on disk; `wavelengths` are in its order."""
+
+    path: Path
+    values: Any
+    wavelengths: np.ndarray | None
+    scale: float
+    scale_source: ScaleSource
+
+    def read(self, *, strict: str | None = None, top: int = 0, bottom: int | None = None) -> Cube:
+        """With `strict`, a noun for messages, values that are not finite are refused and not mended."""
+        values = _bands_first(self.values, top, bottom or self.values.shape[0], self.scale)
+        wavelengths = self.wavelengths
+        if strict:
+            require_finite(values, strict, self.path)
+        elif self.values.dtype.kind == "f" and not _all_finite(values):
+            values, kept = _mend(values, self.path)
+            wavelengths = None if wavelengths is None else wavelengths[kept]
+        if wavelengths is None:
+            return Cube(values, None, self.scale, self.scale_source)
+        return Cube(*ascending(values, wavelengths), self.scale, self.scale_source)
+
+    def blocks(self, rows: int) -> Iterator[Cube]:
+        """The cube from the top down. Floats are read whole first, since only that shows an empty band."""
+        height = self.values.shape[0]
+        whole = self.read() if self.values.dtype.kind == "f" else None
+        for top in range(0, height, rows):
+            if whole is None:
+                yield self.read(top=top, bottom=min(top + rows, height))
+            else:
+                yield Cube(
+                    whole.values[:, top : top + rows], whole.wavelengths, self.scale, self.scale_source
+                )
+
+
+def _mend(values: np.ndarray, path: Path) -> tuple[np.ndarray, list[int]]:
+    """Drop the bands with no finite value, and set other such values to 0. Also gives the bands kept."""
+    kept, zeroed = [], 0
+    for band, plane in enumerate(values):
+        bad = ~np.isfinite(plane)
+        if not bad.all():
+            plane[bad] = 0
+            zeroed += int(np.count_nonzero(bad))
+            values[len(kept)] = plane
+            kept.append(band)
+    if not kept:
+        raise InputError(f"{path} holds only NaN or infinite values. Export it again.")
+    if len(kept) < len(values):
+        notes.warning(
+            f"{path}: {len(values) - len(kept)} of {len(values)} bands are all NaN, and are left out."
+        )
+    if zeroed:
+        notes.warning(f"{path}: {zeroed:,} NaN or infinite values are read as 0.")
+    return values[: len(kept)], kept
+
+
+def stored_cubes(
+    contents: Contents, key: str, path: Path, scale: float | None, wavelengths: Sequence[float] | None
+) -> list[StoredCube]:
+    """The one cube under `key`, or each of a 4-D stack."""
+    array = contents.arrays[key]
+    axis, found = find_bands(contents, key, wavelengths, path)
+    if found is not None:
+        note_disorder(found, path)
+    values = real(array.load(), path)
+    if key == "img":
+        values = values[:]
+    chosen = choose_scale(scale, contents.scale, key, array.dtype, values)
+    cubes = list(values[:]) if array.rank == 4 else [values]
+    return [StoredCube(path, cube if axis else cube[:].transpose(1, 2, 0), found, *chosen) for cube in cubes]

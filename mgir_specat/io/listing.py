@@ -1,0 +1,108 @@
+"""The scenes or measurements in a folder."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from ..errors import InputError, notes
+from . import envi, png
+from .formats import FORMATS, check_exists, format_of, opened, visible_entries
+from .selection import is_preview
+
+
+def natural_order(name: str) -> list[str | int]:
+    """A sort key under which `scene10` follows `scene9`."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name.lower()))]
+
+
+def _name(path: Path) -> str:
+    if path.is_dir():
+        return path.resolve().name if path.name in ("", "..") else path.name
+    stem = Path(path.stem)
+    # scene.raw.hdr
+    return stem.stem if format_of(path) == FORMATS.get(stem.suffix.lower()) == "envi" else path.stem
+
+
+def _known_files(folder: Path) -> list[Path]:
+    """One file for each data set in the folder: an ENVI pair is listed by its header."""
+    files = [entry for entry in visible_entries(folder) if not entry.is_dir() and format_of(entry)]
+    data = [file for file in files if format_of(file) == "envi" and file.suffix.lower() != ".hdr"]
+    headed = {_name(file).lower() for file in files if file.suffix.lower() == ".hdr"}
+    for file in data:
+        if file.stem.lower() not in headed:
+            notes.warning(f"{file} has no ENVI header beside it, and is left out.")
+    return [file for file in files if file not in data]
+
+
+def _is_band_folder(folder: Path) -> bool:
+    if any(
+        format_of(file) not in (None, "png", "tiff") for file in visible_entries(folder) if file.is_file()
+    ):
+        return False
+    files = png.band_files(folder)
+    return bool(files) and not _is_colour(files[min(files)])
+
+
+def _is_colour(file: Path) -> bool:
+    if format_of(file) == "tiff":
+        with opened(file) as contents:
+            array = contents.arrays["image"]
+            return is_preview(array) and array.dtype == "u1" and contents.wavelengths is None
+    try:
+        return format_of(file) == "png" and png.read_grey(file) is None
+    except png.ColourPictureError:
+        return True
+
+
+def _is_scene(file: Path) -> bool:
+    if format_of(file) != "tiff":
+        return format_of(file) != "png"
+    with opened(file) as contents:
+        is_flat = contents.arrays["image"].rank < 3
+    if is_flat or _is_colour(file):
+        notes.warning(f"{file} is a picture, not a cube, and is left out.")
+        return False
+    return True
+
+
+def _scenes_in(folder: Path) -> list[Path]:
+    found = list(filter(_is_scene, _known_files(folder)))
+    if not found and _is_band_folder(folder):
+        return [folder]
+    return found + [entry for entry in visible_entries(folder) if entry.is_dir() and _is_band_folder(entry)]
+
+
+def _measurements_in(folder: Path) -> list[Path]:
+    return [file for file in _known_files(folder) if not _is_colour(file)]
+
+
+def _by_name(path: Path, find: Callable[[Path], list[Path]], noun: str) -> dict[str, Path]:
+    check_exists(path)
+    found = find(path) if path.is_dir() else [path]
+    if not found:
+        inner = sorted(entry.name for entry in visible_entries(path) if entry.is_dir())[:5]
+        cure = f"Give one of its folders ({', '.join(inner)})" if inner else "Unpack any archives first"
+        raise InputError(f"{path} holds no {noun}s. {cure}. These are read: {' '.join(FORMATS)}.")
+    named: dict[str, Path] = {}
+    for entry in sorted(found, key=lambda entry: (natural_order(_name(entry)), entry.name)):
+        if (twin := named.setdefault(_name(entry), entry)) != entry:
+            raise InputError(f"{twin} and {entry} are two {noun}s of one name. Move or rename one.")
+    return named
+
+
+def list_scenes(path: str | Path) -> dict[str, Path]:
+    """Each scene's file, or folder of PNG bands, by name and in natural order. `path` may be one scene."""
+    return _by_name(Path(path), _scenes_in, "scene")
+
+
+def list_measurements(path: str | Path) -> dict[str, Path]:
+    """Each measurement's file, by name and in natural order. `path` may be one file."""
+    return _by_name(Path(path), _measurements_in, "measurement")
+
+
+def scene_files(path: str | Path) -> list[Path]:
+    """Every file that a scene consists of."""
+    path = Path(path)
+    if path.is_dir():
+        return list(png.band_files(path).values())
+    return list(envi.header_and_data(path)) if format_of(path) == "envi" else [path]

@@ -1,0 +1,112 @@
+"""A grid of numbers from a CSV or text file, as spreadsheets save them."""
+
+import csv
+import io
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import InputError
+from .formats import check_exists
+
+MAX_BYTES = 64 * 2**20
+NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?)\s*(%|nm|px)?", re.IGNORECASE)
+# Text that stands where a number should: a mistyped one, or a spreadsheet's mark for a missing one.
+FAILED_NUMBER = re.compile(r"[-+]?[\d.,]+\S*|nan|n/?a|-?inf|#[A-Z/0]+[!?]?", re.IGNORECASE)
+
+Rows = dict[int, list[str]]
+
+
+def _split(text: str, delimiter: str) -> Rows:
+    """The rows that are neither empty nor comments, by line number."""
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+    rows = {reader.line_num: [cell.strip().replace("\N{MINUS SIGN}", "-") for cell in row] for row in reader}
+    return {
+        line: row
+        for line, row in rows.items()
+        if any(row) and (not row[0].startswith("#") or FAILED_NUMBER.fullmatch(row[0]))
+    }
+
+
+def _count_numbers(row: list[str]) -> int:
+    return sum(bool(NUMBER.fullmatch(cell)) for cell in row)
+
+
+def _best_split(text: str) -> Rows:
+    """By the delimiter that makes numbers of the most of the text; of equals, the one that finds more."""
+
+    def merit(rows: Rows) -> tuple[int, int]:
+        numbers = [cell for row in rows.values() for cell in row if NUMBER.fullmatch(cell)]
+        return sum(character.isdigit() for character in "".join(numbers)), len(numbers)
+
+    splits = [_split(text, delimiter) for delimiter in "\t;,|"]
+    # A title's words split at spaces too, so those are the delimiter only where no other explains the last row.
+    spaced = _split(re.sub(r"[ \t]+", " ", text), " ")
+    best = max(splits, key=merit)
+    last = max((line for line, row in spaced.items() if _count_numbers(row) > len(row) / 2), default=None)
+    is_spaced = last is not None and not _count_numbers(best.get(last, []))
+    return spaced if is_spaced else best
+
+
+def _body(rows: Rows) -> tuple[Rows, list[int]]:
+    """The rows and columns that hold the data, without titles, headings, labels, footers or an index."""
+    width = max(map(len, rows.values()))
+    rows = {line: row + [""] * (width - len(row)) for line, row in rows.items()}
+    numeric = [line for line, row in rows.items() if _count_numbers(row)]
+    columns = [
+        column for column in range(width) if any(NUMBER.fullmatch(rows[line][column]) for line in numeric)
+    ]
+    leading = {line: row[columns[0]] for line, row in rows.items()}
+    begun = [
+        line for line, cell in leading.items() if NUMBER.fullmatch(cell) or FAILED_NUMBER.fullmatch(cell)
+    ]
+    body = {line: row for line, row in rows.items() if begun[0] <= line <= max(begun[-1], numeric[-1])}
+    # A number in a title makes no column.
+    columns = [column for column in columns if any(row[column] for row in body.values())]
+    heading = max((line for line in rows if line < begun[0]), default=None)
+    counting = [[str(first + row) for row in range(len(body))] for first in (0, 1)]
+    is_headed = heading is not None and not leading[heading] and all(rows[heading][c] for c in columns[1:])
+    if is_headed and len(columns) > 1 and [leading[line] for line in body] in counting:
+        columns = columns[1:]
+    return body, columns
+
+
+def _number(cell: str, where: str, has_points: bool) -> float:
+    match = NUMBER.fullmatch(cell)
+    if not match:
+        raise InputError(f"{where} is {repr(cell) if cell else 'empty'}, not a number. Correct that cell.")
+    if has_points and "," in cell:
+        raise InputError(
+            f"{where} is {cell!r}, and other numbers have a point. Use one decimal mark, and none for thousands."
+        )
+    return float(match[1].replace(",", ".")) / (100 if match[2] == "%" else 1)
+
+
+def read_table(path: Path) -> np.ndarray:
+    """(rows, columns) float64, with every cell filled."""
+    check_exists(path)
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(
+            f"{path} is over the limit of {MAX_BYTES >> 20} MiB for a table. Give a smaller CSV."
+        )
+    data = path.read_bytes()
+    text = data.decode(json.detect_encoding(data), errors="replace")
+    try:
+        rows = {} if "\0" in text else _best_split(text)
+    except csv.Error as error:
+        raise InputError(f"{path} is not a valid CSV ({error}). Export it again.") from None
+    if not any(map(_count_numbers, rows.values())):
+        raise InputError(f"{path} holds no table of numbers. Save it as CSV or plain text.")
+    body, columns = _body(rows)
+    has_points = any("." in row[column] for row in body.values() for column in columns)
+    return np.array(
+        [
+            [
+                _number(row[column], f"{path}, line {line}, column {column + 1}", has_points)
+                for column in columns
+            ]
+            for line, row in body.items()
+        ]
+    )

@@ -1,0 +1,127 @@
+"""What users type or export: YAML configs, lists of numbers, filter curves and mosaic patterns."""
+
+import math
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import InputError
+from .bands import BENCHMARK_WAVELENGTHS
+from .contents import describe_shape
+from .formats import format_of, opened
+from .selection import Wanted, choose, stored_wavelengths
+from .tables import read_table
+from .wavelengths import NANOMETRE_RANGE, ascending, in_nanometres
+from .yaml_file import read_yaml
+
+__all__ = ["read_curves", "read_numbers", "read_pattern", "read_yaml"]
+
+MAX_RANGE_LENGTH = 100_000
+CURVES = Wanted("table of filter curves", (2,), ("curves", "responses", "spectralprofiles"))
+
+
+def _finite(items: Sequence[object]) -> tuple[float, ...] | None:
+    try:
+        numbers = tuple(float(str(item)) for item in items)
+    except ValueError:
+        return None
+    return numbers if numbers and all(map(math.isfinite, numbers)) else None
+
+
+def _range(start: float, step: float, stop: float) -> tuple[float, ...]:
+    steps = (stop - start) / step if step else -1
+    if not 0 <= steps < MAX_RANGE_LENGTH or (steps < 1 and start != stop):
+        raise InputError(
+            f"{start:g}:{step:g}:{stop:g} is not a usable range. Write START:STEP:STOP, as in 400:10:700."
+        )
+    return tuple(round(start + index * step, 9) for index in range(math.floor(steps + 1e-9) + 1))
+
+
+def read_numbers(spec: str | Path | Sequence[float]) -> tuple[float, ...]:
+    """From a list, `450,500,550`, `START:STEP:STOP`, `benchmark`, or a file of one column or one row."""
+    if not isinstance(spec, str | Path):
+        numbers = _finite(spec)
+    elif spec == "benchmark":
+        numbers = BENCHMARK_WAVELENGTHS
+    elif (ends := _finite(str(spec).split(":"))) and len(ends) == 3:
+        numbers = _range(*ends)
+    else:
+        numbers = _finite(re.split(r"\s*[,\s]\s*", str(spec).strip("[] ")))
+        if numbers is None and Path(spec).is_file():
+            table = read_table(Path(spec))
+            if 1 not in table.shape:
+                raise InputError(
+                    f"{spec} is a table of {describe_shape(table.shape)} numbers. Give one column or one row, "
+                    "with a point as the decimal mark."
+                )
+            numbers = tuple(table.ravel().tolist())
+    if numbers is None:
+        raise InputError(f"{spec} is not a list of numbers, a range START:STEP:STOP or a file that exists.")
+    return numbers
+
+
+def _is_axis(values: np.ndarray, least: float) -> bool:
+    """Whether they run one way, as wavelengths do and a filter's curve does not."""
+    steps = np.diff(values)
+    return len(values) > 1 and values.min() >= least and bool((steps >= 0).all() or (steps <= 0).all())
+
+
+def _split_off_wavelengths(table: np.ndarray, path: Path) -> tuple[np.ndarray | None, np.ndarray]:
+    """The wavelengths in the first column or row, if any, and the rest as (filters, N)."""
+    for least in (NANOMETRE_RANGE[0], NANOMETRE_RANGE[0] / 1000):
+        fitting = [rows for rows in (table.T, table) if len(rows) > 1 and _is_axis(rows[0], least)]
+        if fitting:
+            rows = max(fitting, key=lambda rows: rows.shape[1])
+            return in_nanometres(rows[0], path), rows[1:]
+    return None, table
+
+
+def read_curves(
+    path: str | Path, *, wavelengths: Sequence[float] | None = None, key: str | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Ascending wavelengths (N,) in nm, and curves (filters, N) in the file's own units.
+
+    A CSV has the wavelengths in its first column or row. `wavelengths` are for a file that holds only curves.
+    """
+    path = Path(path)
+    found = None if wavelengths is None else in_nanometres(wavelengths, path)
+    oriented = False
+    if format_of(path):
+        with opened(path) as contents:
+            curves = np.array(contents.arrays[choose(contents, CURVES, key, path)].load(), float)
+            found = stored_wavelengths(contents, curves.shape, path) if found is None else found
+    else:
+        curves = read_table(path)
+        own, rest = _split_off_wavelengths(curves, path)
+        # Beside given wavelengths, a first column of small rising numbers is a filter's, not micrometres.
+        if own is not None and (
+            found is None or curves[0, 0] >= NANOMETRE_RANGE[0] or np.array_equal(own, found)
+        ):
+            found, curves, oriented = own if found is None else found, rest, True
+    if found is None:
+        raise InputError(
+            f"{path} holds {describe_shape(curves.shape)} numbers and no wavelengths for them. Put those, in "
+            "order, in the first column of a CSV, or give the curves' wavelengths, as in 400:1:1000."
+        )
+    if not oriented and curves.shape[1] != len(found):
+        curves = curves.T
+    if curves.shape[1] != len(found) or (not oriented and len(curves) == len(found)):
+        raise InputError(
+            f"{path} holds {describe_shape(curves.shape)} numbers, and {len(found)} wavelengths do not tell "
+            "which way the curves run. Save a CSV with the wavelengths first and a column for each filter."
+        )
+    if not np.isfinite(curves).all():
+        raise InputError(f"{path} has NaN or infinite values in its curves. Replace them first.")
+    samples, ordered = ascending(curves.T, found)
+    return np.array(ordered), np.ascontiguousarray(samples.T)
+
+
+def read_pattern(path: str | Path) -> np.ndarray:
+    """A mosaic's filter numbers as the file gives them, (rows, columns)."""
+    table = read_table(Path(path))
+    odd = table[(table != table.round()) | (table < 0)]
+    if odd.size:
+        raise InputError(f"{path} holds {odd[0]:g}. A mosaic pattern is a grid of whole filter numbers.")
+    return table.astype(int)
