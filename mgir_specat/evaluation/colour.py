@@ -15,6 +15,8 @@ BLUE, RED = 480.0, 620.0
 FALSE_COLOUR_RANGE = (430.0, 660.0)
 # Outside this range a single wavelength is too dim to have a hue.
 HUE_RANGE = (400.0, 720.0)
+# The share of white in a tint. Pure blue is too dark to show detail.
+TINT_WHITE = 0.06
 
 
 class _Observer(NamedTuple):
@@ -37,9 +39,10 @@ def _observer() -> _Observer:
 
 
 def _encode(linear: np.ndarray) -> np.ndarray:
-    """sRGB's transfer curve, on 0-1."""
+    """Linear light on 0-1 to 8 bits, by sRGB's transfer curve."""
     linear = np.clip(linear, 0, 1)
-    return np.where(linear <= 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)
+    encoded = np.where(linear <= 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)
+    return np.rint(255 * encoded).astype(np.uint8)
 
 
 def has_true_colour(wavelengths: Sequence[float] | None) -> bool:
@@ -57,13 +60,14 @@ def to_srgb(values: np.ndarray, wavelengths: Sequence[float] | None, gain: float
     observer = _observer()
     weights = gain * observer.response @ interpolation_matrix(wavelengths, observer.wavelengths.tolist())
     linear = np.tensordot(values, weights.astype(np.float32), (0, 1))
-    return np.rint(255 * _encode(np.nan_to_num(linear))).astype(np.uint8)
+    return _encode(np.nan_to_num(linear))
 
 
-def wavelength_tint(wavelength: float | None) -> np.ndarray:
-    """The brightest sRGB colour (0-1) of one wavelength's hue; white where the eye sees none."""
-    if wavelength is None or not HUE_RANGE[0] <= wavelength <= HUE_RANGE[1]:
-        return np.ones(3)
-    observer = _observer()
-    linear = np.array([np.interp(wavelength, observer.wavelengths, row) for row in observer.response])
-    return _encode(linear / linear.max())
+def tinted(band: np.ndarray, wavelength: float | None) -> np.ndarray:
+    """An (H, W) band on 0-1 as (H, W, 3) uint8, in its wavelength's hue; grey where the eye sees none."""
+    hue = np.ones(3)
+    if wavelength is not None and HUE_RANGE[0] <= wavelength <= HUE_RANGE[1]:
+        observer = _observer()
+        pure = np.array([np.interp(wavelength, observer.wavelengths, row) for row in observer.response])
+        hue = TINT_WHITE + (1 - TINT_WHITE) * (pure / pure.max()).clip(0)
+    return _encode(band.clip(0, 1)[..., None] * hue)

@@ -1,0 +1,39 @@
+"""`mgir-specat table`: turn results into a table."""
+
+from pathlib import Path
+from typing import get_args
+
+from ..errors import InputError
+from ..evaluation.tables import format_table
+from ..evaluation.tables.entries import Benchmark, Cost, MetricName, find_results
+from ..evaluation.tables.formats import FORMAT_OF_SUFFIX, Format
+from ..evaluation.tables.layouts import Layout
+from ..io.atomic import write_text
+from .parsing import new_parser
+
+
+def main(argv: list[str]) -> None:
+    parser = new_parser("table", "Turn results into a table. Mixed protocols, cameras or scenes are refused.")
+    add = parser.add_argument
+    add("results", nargs="*", metavar="[LABEL=]PATH", help="results.json files, or folders to search")
+    add("--format", choices=get_args(Format), help="follows the suffix of --out, else terminal")
+    add("--layout", choices=get_args(Layout), help="follows what varies between the results")
+    add("--metrics", nargs="+", choices=get_args(MetricName), help="the papers' choice for the layout")
+    add("--costs", nargs="*", choices=get_args(Cost), help="cost columns; with no value, none")
+    add("--published", choices=get_args(Benchmark), help="add a paper's rows, marked as quoted")
+    add("--out", type=Path, help=f"write to this file ({', '.join(FORMAT_OF_SUFFIX)})")
+    options = parser.parse_args(argv)
+    suffix = options.out.suffix.lower() if options.out else ".txt"
+    if suffix not in FORMAT_OF_SUFFIX:
+        raise InputError(f"--out {options.out} must end in one of: {', '.join(FORMAT_OF_SUFFIX)}.")
+    text = format_table(
+        find_results(options.results or []),
+        options.format or FORMAT_OF_SUFFIX[suffix],
+        layout=options.layout,
+        metrics=options.metrics,
+        costs=options.costs,
+        published=options.published,
+    )
+    if options.out:
+        write_text(options.out, text)
+    print(f"Wrote {options.out}" if options.out else text.rstrip("\n"))
