@@ -11,7 +11,7 @@ STAGING_PREFIX = ".writing-"
 
 @contextmanager
 def atomic_path(path: str | Path) -> Iterator[Path]:
-    """Yield a staging path of the same name; on success it, and any file written beside it, moves into place."""
+    """Yield a staging path of the same name; on success it, and any file beside it, moves into place."""
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=STAGING_PREFIX, dir=path.parent) as folder:

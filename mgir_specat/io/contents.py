@@ -75,6 +75,18 @@ class Output:
         return {self.name: self.bands_last, **bands, STAMP: self.stamp}
 
 
+class ColourPictureError(InputError):
+    """A picture whose channels differ, where a grey one is needed."""
+
+
+def grey_of(picture: np.ndarray, path: Path) -> np.ndarray:
+    """(H, W) from a picture with any channels. Grey saved as RGB or RGBA counts as grey."""
+    picture = np.atleast_3d(picture)
+    if picture.shape[2] >= 3 and (picture[..., :1] != picture[..., 1:3]).any():
+        raise ColourPictureError(f"{path} is a colour picture. Give a grey one, as the sensor recorded it.")
+    return picture[..., 0]
+
+
 def new_stamp(**fields: str) -> str:
     return " ".join(f"{name}:{value}" for name, value in {"version": FORMAT_VERSION, **fields}.items())
 

@@ -11,7 +11,7 @@ ScaleSource = Literal["option", "layout", "assumed", "none"]
 
 @dataclass(frozen=True, eq=False)
 class Cube:
-    """`values` is (bands, H, W) float32; `wavelengths` ascend, in nm; the file's numbers were divided by `scale`."""
+    """`values` is (bands, H, W) float32, the file's numbers over `scale`; `wavelengths` ascend, in nm."""
 
     values: np.ndarray
     wavelengths: tuple[float, ...] | None = None

@@ -1,7 +1,7 @@
 """From a stored array to a `Cube`: bands first, float32, scaled, finite and in order."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,8 @@ from .wavelengths import ascending, note_disorder
 
 # Values in a block of rows: small enough to be turned round within the processor's cache.
 BLOCK_VALUES = 2**19
+# Values in memory at a time, where a cube is passed on and not kept.
+STREAM_VALUES = 2**22
 
 
 def real(values: Any, path: Path) -> Any:
@@ -56,20 +58,23 @@ def _bands_first(stored: Any, top: int, bottom: int, scale: float) -> np.ndarray
 
 @dataclass(frozen=True)
 class StoredCube:
-    """`values` is (H, W, bands) as in the file, and may still be on disk; `wavelengths` are in its order."""
+    """`values` is (H, W, bands) as in the file, and may still be on disk; `wavelengths` are in its order.
+
+    With `strict`, a noun for messages, values that are not finite are refused and not mended.
+    """
 
     path: Path
     values: Any
     wavelengths: np.ndarray | None
     scale: float
     scale_source: ScaleSource
+    strict: str | None = None
 
-    def read(self, *, strict: str | None = None, top: int = 0, bottom: int | None = None) -> Cube:
-        """With `strict`, a noun for messages, values that are not finite are refused and not mended."""
+    def read(self, top: int = 0, bottom: int | None = None) -> Cube:
         values = _bands_first(self.values, top, bottom or self.values.shape[0], self.scale)
         wavelengths = self.wavelengths
-        if strict:
-            require_finite(values, strict, self.path)
+        if self.strict:
+            require_finite(values, self.strict, self.path)
         elif self.values.dtype.kind == "f" and not _all_finite(values):
             values, kept = _mend(values, self.path)
             wavelengths = None if wavelengths is None else wavelengths[kept]
@@ -77,17 +82,16 @@ class StoredCube:
             return Cube(values, None, self.scale, self.scale_source)
         return Cube(*ascending(values, wavelengths), self.scale, self.scale_source)
 
-    def blocks(self, rows: int) -> Iterator[Cube]:
+    def blocks(self) -> Iterator[Cube]:
         """The cube from the top down. Floats are read whole first, since only that shows an empty band."""
-        height = self.values.shape[0]
+        height, width, bands = self.values.shape
+        rows = max(STREAM_VALUES // (width * bands), 1)
         whole = self.read() if self.values.dtype.kind == "f" else None
         for top in range(0, height, rows):
             if whole is None:
-                yield self.read(top=top, bottom=min(top + rows, height))
+                yield self.read(top, min(top + rows, height))
             else:
-                yield Cube(
-                    whole.values[:, top : top + rows], whole.wavelengths, self.scale, self.scale_source
-                )
+                yield replace(whole, values=whole.values[:, top : top + rows])
 
 
 def _mend(values: np.ndarray, path: Path) -> tuple[np.ndarray, list[int]]:
@@ -112,16 +116,37 @@ def _mend(values: np.ndarray, path: Path) -> tuple[np.ndarray, list[int]]:
 
 
 def stored_cubes(
-    contents: Contents, key: str, path: Path, scale: float | None, wavelengths: Sequence[float] | None
+    contents: Contents,
+    key: str,
+    path: Path,
+    scale: float | None,
+    wavelengths: Sequence[float] | None,
+    *,
+    prediction: bool = False,
 ) -> list[StoredCube]:
-    """The one cube under `key`, or each of a 4-D stack."""
+    """The one cube under `key`, or each of a 4-D stack. A prediction is neither rescaled nor mended."""
     array = contents.arrays[key]
+    if prediction:
+        # Only a picture's integers say for themselves what white is.
+        if array.dtype.kind in "iu" and not contents.picture:
+            raise InputError(
+                f"{path} holds {array.dtype.name} counts, and predictions are never rescaled. "
+                "Save them as floats in 0-1."
+            )
+        scale = None if array.dtype.kind in "iu" else 1
     axis, found = find_bands(contents, key, wavelengths, path)
     if found is not None:
         note_disorder(found, path)
     values = real(array.load(), path)
     if key == "img":
         values = values[:]
+    # `prepare` has already checked its scenes, against the scale that the user gave it.
+    if scale is None and contents.stamp_fields.get("scale") == "checked":
+        scale = 1
     chosen = choose_scale(scale, contents.scale, key, array.dtype, values)
     cubes = list(values[:]) if array.rank == 4 else [values]
-    return [StoredCube(path, cube if axis else cube[:].transpose(1, 2, 0), found, *chosen) for cube in cubes]
+    strict = "prediction" if prediction else None
+    return [
+        StoredCube(path, cube if axis else cube[:].transpose(1, 2, 0), found, *chosen, strict)
+        for cube in cubes
+    ]

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from ..errors import InputError, notes
 from . import envi, png
+from .contents import ColourPictureError
 from .formats import FORMATS, check_exists, format_of, opened, visible_entries
-from .selection import is_preview
 
 
 def natural_order(name: str) -> list[str | int]:
@@ -44,14 +44,13 @@ def _is_band_folder(folder: Path) -> bool:
 
 
 def _is_colour(file: Path) -> bool:
-    if format_of(file) == "tiff":
-        with opened(file) as contents:
-            array = contents.arrays["image"]
-            return is_preview(array) and array.dtype == "u1" and contents.wavelengths is None
-    try:
-        return format_of(file) == "png" and png.read_grey(file) is None
-    except png.ColourPictureError:
-        return True
+    if format_of(file) in ("png", "tiff"):
+        try:
+            with opened(file) as contents:
+                contents.arrays["image"].load()
+        except ColourPictureError:
+            return True
+    return False
 
 
 def _is_scene(file: Path) -> bool:
@@ -59,10 +58,9 @@ def _is_scene(file: Path) -> bool:
         return format_of(file) != "png"
     with opened(file) as contents:
         is_flat = contents.arrays["image"].rank < 3
-    if is_flat or _is_colour(file):
+    if is_flat:
         notes.warning(f"{file} is a picture, not a cube, and is left out.")
-        return False
-    return True
+    return not is_flat
 
 
 def _scenes_in(folder: Path) -> list[Path]:

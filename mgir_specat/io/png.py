@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError, notes
-from .contents import Array, Contents, check_size, describe_shape
+from .contents import Array, Contents, check_size, describe_shape, grey_of
 from .formats import visible_entries
 from .wavelengths import wavelengths_in_labels
 
@@ -18,10 +18,6 @@ SIGNATURE = b"\x89PNG\r\n\x1a\n"
 CAVE_WAVELENGTHS = tuple(range(400, 701, 10))
 # The last number in a name, and the text on either side of it.
 NUMBERED = re.compile(r"(.*?)(\d+(?:\.\d+(?=\s?nm))?)(\D*)", re.IGNORECASE)
-
-
-class ColourPictureError(InputError):
-    """A picture whose channels differ, where a grey one is needed."""
 
 
 def _header(path: Path) -> tuple[tuple[int, int], np.dtype]:
@@ -35,18 +31,16 @@ def _header(path: Path) -> tuple[tuple[int, int], np.dtype]:
 
 
 def read_grey(path: Path) -> np.ndarray:
-    """(H, W) at the file's own depth. Grey saved as RGB or RGBA counts as grey."""
+    """(H, W) at the file's own depth."""
     # Pillow would cut 16-bit RGB down to 8 bits.
     from imagecodecs import png_decode
 
     _header(path)
     try:
-        picture = np.atleast_3d(png_decode(path.read_bytes()))
+        picture = png_decode(path.read_bytes())
     except (RuntimeError, ValueError) as error:
         raise InputError(f"{path} is damaged or cut short ({error}). Download or save it again.") from error
-    if picture.shape[2] >= 3 and (picture[..., :1] != picture[..., 1:3]).any():
-        raise ColourPictureError(f"{path} is a colour picture. Give a grey one, as the sensor recorded it.")
-    return picture[..., 0]
+    return grey_of(picture, path)
 
 
 def band_files(folder: Path) -> dict[float, Path]:

@@ -1,7 +1,7 @@
 """Cubes, masks and measurements from files of any format."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -76,15 +76,8 @@ def read_stack(
     path = Path(path)
     with opened(path) as contents:
         key = choose(contents, TRUTH if role == "truth" else PREDICTION, key, path)
-        if role == "truth":
-            return [cube.read() for cube in stored_cubes(contents, key, path, scale, None)]
-        dtype = contents.arrays[key].dtype
-        if dtype.kind in "iu" and not contents.picture:
-            raise InputError(
-                f"{path} holds {dtype.name} counts, and predictions are never rescaled. Save floats in 0-1."
-            )
-        cubes = stored_cubes(contents, key, path, None if dtype.kind in "iu" else 1, None)
-        return [cube.read(strict="prediction") for cube in cubes]
+        cubes = stored_cubes(contents, key, path, scale, None, prediction=role == "pred")
+        return [cube.read() for cube in cubes]
 
 
 def _read_frame(contents: Contents, key: str, noun: str, path: Path) -> np.ndarray:
@@ -111,7 +104,7 @@ def read_mask(path: str | Path, *, key: str | None = None) -> MaskFile:
         if array.rank == 2:
             cube = Cube(_read_frame(contents, key, "mask", path)[None])
         else:
-            cube = stored_cubes(contents, key, path, 1, None)[0].read(strict="mask")
+            cube = replace(stored_cubes(contents, key, path, 1, None)[0], strict="mask").read()
     values, scale = cube.values, 1.0
     if contents.picture and array.dtype.kind in "iu" and values.max() > 1:
         scale = float(np.iinfo(array.dtype).max)

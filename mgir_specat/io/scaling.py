@@ -31,7 +31,7 @@ def choose_scale(
     if dtype.kind in "iu":
         return float(np.iinfo(dtype).max), "assumed"
     # Two layouts use `img` for floats: the benchmark's truth in 0-1, and cave_1024_28 in 16-bit counts.
-    if key == "img" and 255 < values.max() <= 2 * CAVE_FULL_SCALE:
+    if key == "img" and 255 < np.fmax.reduce(values, axis=None) <= 2 * CAVE_FULL_SCALE:
         return CAVE_FULL_SCALE, "assumed"
     # Harvard's `ref` has no full scale.
     return 1.0, "assumed" if key == "ref" else "none"

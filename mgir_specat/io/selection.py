@@ -24,13 +24,14 @@ class Wanted:
     not_keys: tuple[str, ...] = ()
 
 
-CUBE_KEYS = ("cube", "img", "img_expand", "data_slice", "hsi", "rad", "ref", "reflectance", "reflectances")
+SCENE_KEYS = ("img", "img_expand", "data_slice", "hsi", "rad", "ref", "reflectance", "reflectances")
+CUBE_KEYS = ("cube", *SCENE_KEYS)
 MASK_KEYS = ("mask", "mask_3d", "mask3d", "mask_3d_shift")
 MEASUREMENT_KEYS = ("measurement", "meas_real", "meas")
 PREDICTION_KEYS, TRUTH_KEYS = ("pred", "res"), ("truth", "gt")
 
 CUBE = Wanted("cube", (3,), CUBE_KEYS, MASK_KEYS)
-MASK = Wanted("mask", (2, 3), MASK_KEYS, MEASUREMENT_KEYS)
+MASK = Wanted("mask", (2, 3), MASK_KEYS, MEASUREMENT_KEYS + SCENE_KEYS)
 MEASUREMENT = Wanted("measurement", (2,), MEASUREMENT_KEYS, MASK_KEYS)
 PREDICTION = Wanted("prediction", (3, 4), PREDICTION_KEYS + CUBE_KEYS, TRUTH_KEYS + MASK_KEYS)
 TRUTH = Wanted("truth", (3, 4), TRUTH_KEYS + CUBE_KEYS, PREDICTION_KEYS + MASK_KEYS)
@@ -41,7 +42,7 @@ def leaf(key: str) -> str:
     return key.rpartition("/")[2].lower()
 
 
-def is_preview(array: Array) -> bool:
+def _is_preview(array: Array) -> bool:
     """Whether it has the shape of an RGB or RGBA picture."""
     return array.rank == 3 and array.shape[array.band_axis] in (3, 4)
 
@@ -53,7 +54,7 @@ def candidates(contents: Contents, wanted: Wanted) -> list[str]:
         for key, array in contents.arrays.items()
         if _fits(array, wanted) and leaf(key) not in wanted.not_keys
     ]
-    spectral = [key for key in fitting if not is_preview(contents.arrays[key])]
+    spectral = [key for key in fitting if not _is_preview(contents.arrays[key])]
     known = [key for key in fitting if leaf(key) in wanted.keys]
     # `img` is as often a preview's name as a cube's.
     sure = [key for key in known if key in spectral or leaf(key) != "img"]
@@ -87,7 +88,7 @@ def choose(contents: Contents, wanted: Wanted, key: str | None, path: Path) -> s
 
 
 def stored_wavelengths(contents: Contents, counts: Collection[int], path: Path) -> np.ndarray | None:
-    """The file's wavelengths in nm, in its own order. Of several lists, one of a length in `counts` is taken."""
+    """The file's wavelengths in nm, in its own order. Of several lists, one with a length in `counts`."""
     lists = [] if contents.wavelengths is None else [np.asarray(contents.wavelengths, float)]
     for name, array in contents.arrays.items():
         is_list = array.rank == 1 and array.dtype.kind in "iuf" and max(array.shape, default=0) > 1
@@ -103,7 +104,7 @@ def stored_wavelengths(contents: Contents, counts: Collection[int], path: Path) 
 
 
 def find_bands(
-    contents: Contents, key: str, given: Sequence[float] | None, path: Path
+    contents: Contents, key: str, given: Sequence[float] | None, path: Path, *, quiet: bool = False
 ) -> tuple[int, np.ndarray | None]:
     """The band axis, 0 or 2, among an array's last three; and its wavelengths in the file's order."""
     array = contents.arrays[key]
@@ -124,7 +125,7 @@ def find_bands(
                     f"{described}, which looks like {orders[other]} where {orders[axis]} is usual. Save it "
                     f"in that order, or give {WAVELENGTHS_OPTION}: their count tells which axis is the bands."
                 )
-            if leaf(key) not in CUBE_KEYS + MASK_KEYS + PREDICTION_KEYS + TRUTH_KEYS:
+            if not quiet and leaf(key) not in CUBE_KEYS + MASK_KEYS + PREDICTION_KEYS + TRUTH_KEYS:
                 notes.warning(f"{described} with no wavelengths, and is read as {orders[axis]}.")
     elif len(wavelengths) != shape[axis]:
         if certain or len(wavelengths) != shape[other]:
@@ -132,6 +133,7 @@ def find_bands(
                 f"{described}, with {shape[axis]} bands, but there are {len(wavelengths)} wavelengths. "
                 f"Give one for each band with {WAVELENGTHS_OPTION}."
             )
-        notes.warning(f"{described} with {len(wavelengths)} wavelengths, so it is read as {orders[other]}.")
+        if not quiet:
+            notes.warning(f"{described} with {len(wavelengths)} wavelengths, so is read as {orders[other]}.")
         return other, wavelengths
     return axis, wavelengths

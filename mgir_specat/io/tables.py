@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +14,9 @@ from .formats import check_exists
 
 MAX_BYTES = 64 * 2**20
 NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?)\s*(%|nm|px)?", re.IGNORECASE)
-# Text that stands where a number should: a mistyped one, or a spreadsheet's mark for a missing one.
-FAILED_NUMBER = re.compile(r"[-+]?[\d.,]+\S*|nan|n/?a|-?inf|#[A-Z/0]+[!?]?", re.IGNORECASE)
+MISSING = re.compile(r"nan|n/?a|-?inf|#(n/a|nv|[A-Z/0]+[!?])", re.IGNORECASE)
+# What stands where a number should: one, a mistyped one, or the mark for a missing one.
+MEANT_AS_NUMBER = re.compile(rf"{NUMBER.pattern}|[-+]?[\d.,]+\S*|{MISSING.pattern}", re.IGNORECASE)
 
 Rows = dict[int, list[str]]
 
@@ -22,12 +24,12 @@ Rows = dict[int, list[str]]
 def _split(text: str, delimiter: str) -> Rows:
     """The rows that are neither empty nor comments, by line number."""
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
-    rows = {reader.line_num: [cell.strip().replace("\N{MINUS SIGN}", "-") for cell in row] for row in reader}
-    return {
-        line: row
-        for line, row in rows.items()
-        if any(row) and (not row[0].startswith("#") or FAILED_NUMBER.fullmatch(row[0]))
-    }
+    rows = {}
+    for cells in reader:
+        row = [cell.strip().replace("\N{MINUS SIGN}", "-") for cell in cells]
+        if any(row) and (not row[0].startswith("#") or MISSING.fullmatch(row[0])):
+            rows[reader.line_num] = row
+    return rows
 
 
 def _count_numbers(row: list[str]) -> int:
@@ -42,7 +44,7 @@ def _best_split(text: str) -> Rows:
         return sum(character.isdigit() for character in "".join(numbers)), len(numbers)
 
     splits = [_split(text, delimiter) for delimiter in "\t;,|"]
-    # A title's words split at spaces too, so those are the delimiter only where no other explains the last row.
+    # A title's words split at spaces too, so they count only where no other delimiter fits the last row.
     spaced = _split(re.sub(r"[ \t]+", " ", text), " ")
     best = max(splits, key=merit)
     last = max((line for line, row in spaced.items() if _count_numbers(row) > len(row) / 2), default=None)
@@ -55,22 +57,33 @@ def _body(rows: Rows) -> tuple[Rows, list[int]]:
     width = max(map(len, rows.values()))
     rows = {line: row + [""] * (width - len(row)) for line, row in rows.items()}
     numeric = [line for line, row in rows.items() if _count_numbers(row)]
-    columns = [
-        column for column in range(width) if any(NUMBER.fullmatch(rows[line][column]) for line in numeric)
-    ]
-    leading = {line: row[columns[0]] for line, row in rows.items()}
-    begun = [
-        line for line, cell in leading.items() if NUMBER.fullmatch(cell) or FAILED_NUMBER.fullmatch(cell)
-    ]
+    first = _numeric_columns([rows[line] for line in numeric])[0]
+    begun = [line for line, row in rows.items() if MEANT_AS_NUMBER.fullmatch(row[first])]
     body = {line: row for line, row in rows.items() if begun[0] <= line <= max(begun[-1], numeric[-1])}
-    # A number in a title makes no column.
-    columns = [column for column in columns if any(row[column] for row in body.values())]
-    heading = max((line for line in rows if line < begun[0]), default=None)
-    counting = [[str(first + row) for row in range(len(body))] for first in (0, 1)]
-    is_headed = heading is not None and not leading[heading] and all(rows[heading][c] for c in columns[1:])
-    if is_headed and len(columns) > 1 and [leading[line] for line in body] in counting:
-        columns = columns[1:]
+    columns = _numeric_columns(list(body.values()))
+    above = max((line for line in rows if line < begun[0]), default=None)
+    if above is None or rows[above][first]:
+        return body, columns
+    # The row above has an empty corner: it is a heading, or data that lacks its first number.
+    corner_row = [rows[above][column] for column in columns[1:]]
+    counting = [[str(start + row) for row in range(len(body))] for start in (0, 1)]
+    if corner_row and all(corner_row) and [row[first] for row in body.values()] in counting:
+        return body, columns[1:]
+    if _count_numbers(corner_row) and _all_whole([corner_row]) <= _all_whole(body.values()):
+        return {above: rows[above], **body}, columns
     return body, columns
+
+
+def _numeric_columns(rows: list[list[str]]) -> list[int]:
+    return [
+        column
+        for column, cells in enumerate(zip(*rows, strict=True))
+        if any(NUMBER.fullmatch(cell) or MISSING.fullmatch(cell) for cell in cells)
+    ]
+
+
+def _all_whole(rows: Iterable[list[str]]) -> bool:
+    return all(cell.isdecimal() for row in rows for cell in row if cell)
 
 
 def _number(cell: str, where: str, has_points: bool) -> float:
@@ -79,7 +92,7 @@ def _number(cell: str, where: str, has_points: bool) -> float:
         raise InputError(f"{where} is {repr(cell) if cell else 'empty'}, not a number. Correct that cell.")
     if has_points and "," in cell:
         raise InputError(
-            f"{where} is {cell!r}, and other numbers have a point. Use one decimal mark, and none for thousands."
+            f"{where} is {cell!r}, and others have a point. Use one decimal mark, and none for thousands."
         )
     return float(match[1].replace(",", ".")) / (100 if match[2] == "%" else 1)
 

@@ -19,6 +19,7 @@ from .yaml_file import read_yaml
 __all__ = ["read_curves", "read_numbers", "read_pattern", "read_yaml"]
 
 MAX_RANGE_LENGTH = 100_000
+LONG_RUN = 8
 CURVES = Wanted("table of filter curves", (2,), ("curves", "responses", "spectralprofiles"))
 
 
@@ -53,7 +54,7 @@ def read_numbers(spec: str | Path | Sequence[float]) -> tuple[float, ...]:
             table = read_table(Path(spec))
             if 1 not in table.shape:
                 raise InputError(
-                    f"{spec} is a table of {describe_shape(table.shape)} numbers. Give one column or one row, "
+                    f"{spec} is a table of {describe_shape(table.shape)} numbers. Give one column or row, "
                     "with a point as the decimal mark."
                 )
             numbers = tuple(table.ravel().tolist())
@@ -62,18 +63,20 @@ def read_numbers(spec: str | Path | Sequence[float]) -> tuple[float, ...]:
     return numbers
 
 
-def _is_axis(values: np.ndarray, least: float) -> bool:
-    """Whether they run one way, as wavelengths do and a filter's curve does not."""
-    steps = np.diff(values)
-    return len(values) > 1 and values.min() >= least and bool((steps >= 0).all() or (steps <= 0).all())
+def _begins_with_wavelengths(rows: np.ndarray) -> bool:
+    """Whether the first row runs one way, as wavelengths do, and for longer than chance would explain."""
+    axis = rows[0]
+    steps = np.diff(axis if axis[0] < axis[-1] else -axis)
+    if len(rows) < 2 or len(axis) < min(len(rows), LONG_RUN) or steps.min() < 0:
+        return False
+    # Micrometres are as small as transmissions, and only their even steps tell them from a rising curve.
+    return axis.min() >= NANOMETRE_RANGE[0] or (axis.min() >= 0.1 and steps.max() < 2 * steps.min())
 
 
 def _split_off_wavelengths(table: np.ndarray, path: Path) -> tuple[np.ndarray | None, np.ndarray]:
     """The wavelengths in the first column or row, if any, and the rest as (filters, N)."""
-    for least in (NANOMETRE_RANGE[0], NANOMETRE_RANGE[0] / 1000):
-        fitting = [rows for rows in (table.T, table) if len(rows) > 1 and _is_axis(rows[0], least)]
-        if fitting:
-            rows = max(fitting, key=lambda rows: rows.shape[1])
+    for rows in (table.T, table):
+        if _begins_with_wavelengths(rows):
             return in_nanometres(rows[0], path), rows[1:]
     return None, table
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from .contents import STAMP, Array, Contents, Output, check_length
+from .contents import STAMP, Array, Contents, Output, check_length, grey_of
 from .wavelengths import names_wavelengths, wavelengths_in_labels
 
 GDAL_WAVELENGTH = re.compile(r'<Item name="wavelength" sample="(\d+)"[^>]*>([\d.]+)', re.IGNORECASE)
@@ -57,6 +57,9 @@ def open_file(path: Path) -> Iterator[Contents]:
         array = max(map(_array, alike.values()), key=lambda array: math.prod(array.shape))
         described = (file.shaped_metadata or [{}])[0]
         wavelengths = _wavelengths(file, described)
+        if array.shape[2:] in ((3,), (4,)) and array.band_axis and array.dtype == "u1" and not wavelengths:
+            load_rgb = array.load
+            array = Array(array.shape[:2], array.dtype, lambda: grey_of(load_rgb(), path))
         yield Contents({"image": array}, wavelengths, described.get(STAMP, ""), picture=True)
 
 

@@ -10,7 +10,7 @@ from ..errors import InputError
 from .atomic import atomic_path
 from .contents import Output, describe_shape, new_stamp
 from .cube import Cube
-from .formats import FORMATS, format_module
+from .formats import ENVI_DATA_SUFFIXES, FORMATS, format_module
 
 WRITABLE_SUFFIXES = (".mat", ".h5", ".hdf5", ".npy", ".npz", ".hdr", ".tif", ".tiff")
 
@@ -22,6 +22,10 @@ def check_writable(path: str | Path, kind: Literal["cube", "measurement"]) -> No
         raise InputError(
             f"A {kind} cannot be written to {path}. Give a file that ends in {', '.join(WRITABLE_SUFFIXES)}."
         )
+    if path.suffix.lower() == ".hdr":
+        others = (path.with_suffix(suffix) for suffix in ("", *ENVI_DATA_SUFFIXES) if suffix != ".img")
+        if other := next(filter(Path.is_file, others), None):
+            raise InputError(f"{path} is the name of {other.name}'s header. Choose another name.")
     parent = next(folder for folder in path.absolute().parents if folder.exists())
     if not parent.is_dir() or not os.access(parent, os.W_OK):
         raise InputError(f"{path} cannot be written: {parent} is not a writable folder. Choose another.")

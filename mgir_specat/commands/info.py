@@ -1,0 +1,44 @@
+"""`mgir-specat info`."""
+
+import json
+from typing import Any
+
+from ..io.bands import describe_bands
+from ..io.contents import describe_shape
+from ..io.describing import KINDS, describe
+from ..io.text import read_numbers
+from .parsing import Parser, new_parser
+
+
+def add_reading_options(parser: Parser) -> None:
+    parser.add_argument("--key", help="the array's name, where a file holds several")
+    parser.add_argument("--data-scale", type=float, help="the number that stands for full brightness")
+    parser.add_argument("--wavelengths", help="the file's own, in nm: a list, START:STEP:STOP or a text file")
+
+
+def reading_options(options: Any) -> dict[str, Any]:
+    """Those options as `read_cube` takes them."""
+    wavelengths = None if options.wavelengths is None else read_numbers(options.wavelengths)
+    return {"key": options.key, "scale": options.data_scale, "wavelengths": wavelengths}
+
+
+def _as_text(facts: dict[str, Any]) -> str:
+    arrays = ", ".join(f"{name} ({describe_shape(shape)})" for name, shape in facts["arrays"].items())
+    shown = facts | {
+        "arrays": arrays,
+        "shape": f"{describe_shape(facts['shape'])} (H x W x bands)",
+        "wavelengths": describe_bands(facts["wavelengths"]) if facts["wavelengths"] else "none",
+        **{name: f"{facts[name]:g}" for name in ("min", "max", "scale")},
+    }
+    return "\n".join(f"{name:<13} {value}" for name, value in shown.items() if value is not None)
+
+
+def main(argv: list[str]) -> None:
+    parser = new_parser("info", "Show what a file holds, and how it will be read.")
+    parser.add_argument("file", help="a cube, mask or measurement, or a folder with a PNG for each band")
+    parser.add_argument("--kind", choices=list(KINDS), help="read it as this, and do not go by its keys")
+    add_reading_options(parser)
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    options = parser.parse_args(argv)
+    facts = describe(options.file, kind=options.kind, **reading_options(options))
+    print(json.dumps(facts, allow_nan=False) if options.json else _as_text(facts))
