@@ -51,6 +51,7 @@ def test_what_pyyaml_writes_reads_back(typed):
         ('a: "runs\\best"', "single quotes"),
         ('a: "D:\\x64"', "single quotes"),
         ('a: "C:\\Users\\me"', "single quotes"),
+        ("a:\n  b:\xa01", "line 2.*no-break space"),
         ("a:1", "space after each colon"),
         ("a: !!python/name:os.getcwd", "constructor"),
     ],
@@ -71,7 +72,7 @@ def test_numbers(typed):
     for spec in ("400:0:700", "700:10:400", "400:700:10", "absent.csv", "1,,2", "nan", [], ["a"]):
         with pytest.raises(InputError):
             read_numbers(spec)
-    for text in ("1,450\n2,460\n", "450\n46O\n470\n", "450\n460\n#N/A\n", "4S0\n460\n", "none"):
+    for text in ("1,450\n2,460\n", "450\n46O\n470\n", "450\n460\n#N/A\n", "4S0\n460\n", "1\n2\n(3)", "none"):
         with pytest.raises(InputError, match=r"file\.txt"):
             read_numbers(typed(text))
 
@@ -87,6 +88,7 @@ def test_numbers(typed):
         '"nm","a","b"\n"400","0,1","0,5"\n"410,5","0,3","0,25"\n"420","0,2","0,75"\n',
         ",nm,a,b\n0,400,0.1,0.5\n1,410.5,0.3,0.25\n2,420,0.2,0.75\n",
         "nm,400,410.5,420\nfilter 1,0.1,0.3,0.2\nfilter 2,0.5,0.25,0.75\n",
+        "a,b,nm\n0.1,0.5,400\n0.3,0.25,410.5\n0.2,0.75,420\n",
         "# nm a b\n 4.0e2  0.1 0.5\n 410.5  0.3 0.25\n 420    0.2 0.75\n",
     ],
 )
@@ -103,6 +105,7 @@ def test_curves_as_spreadsheets_save_them(typed, text, encoding, newline):
         ("400,0.1,0.5\n410,0.3\n", "line 2, column 3 is empty"),
         ("nm,a,b\n,0.1,0.5\n410,0.3,0.2\n420,0.3,0.2\n", "line 2, column 1 is empty"),
         ("400,0.1,#N/A\n410,0.3,#N/A\n", "line 1, column 3"),
+        ("nm,a\nabout 400,0.1\n410,0.3\n420,0.2\n", "line 2, column 1"),
         ("990;0.1\n1,000;0.3\n", "decimal mark"),
         ("0.5,0.1,0.7\n0.2,0.3,0.1\n0.6,0.3,0.1\n", "no wavelengths"),
         ("0.2,0.5,0.1\n0.3,0.3,0.1\n0.6,0.3,0.1\n", "no wavelengths"),

@@ -63,15 +63,23 @@ def resampling_matrix(source: Sequence[float], target: Sequence[float], what: st
     check_within(target, source, what)
     weights = interpolation_matrix(source, target)
     if len(target) > 1:
-        widths = band_widths(target)
-        fine = band_widths(source)
-        centres = np.asarray(source, float)
-        for row, (centre, width) in enumerate(zip(target, widths, strict=True)):
-            upper = np.minimum(centres + fine / 2, centre + width / 2)
-            overlap = np.clip(upper - np.maximum(centres - fine / 2, centre - width / 2), 0, None)
-            if width >= AVERAGING_RATIO * (weights[row] @ fine):
-                weights[row] = overlap / overlap.sum()
+        centres, fine = np.asarray(source, float), band_widths(source)
+        middles, widths = np.asarray(target, float)[:, None], band_widths(target)[:, None]
+        rows = widths[:, 0] >= AVERAGING_RATIO * (weights @ fine)
+        upper = np.minimum(centres + fine / 2, (middles + widths / 2)[rows])
+        overlap = np.clip(upper - np.maximum(centres - fine / 2, (middles - widths / 2)[rows]), 0, None)
+        weights[rows] = overlap / overlap.sum(1, keepdims=True)
     return weights
+
+
+def _mix(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """`weights` times (bands, H, W), reading only the few neighbours that each new band is made of."""
+    planes = values.reshape(len(values), -1)
+    mixed = np.empty((len(weights), planes.shape[1]), np.result_type(weights, values))
+    for row, plane in zip(weights, mixed, strict=True):
+        first, last = row.nonzero()[0][[0, -1]]
+        np.dot(row[first : last + 1], planes[first : last + 1], out=plane)
+    return mixed.reshape(-1, *values.shape[1:])
 
 
 def resample(cube: Cube, wavelengths: Sequence[float], what: str) -> Cube:
@@ -85,5 +93,5 @@ def resample(cube: Cube, wavelengths: Sequence[float], what: str) -> Cube:
             )
     elif not same_bands(cube.wavelengths, target):
         weights = resampling_matrix(cube.wavelengths, target, what)
-        return replace(cube, values=np.tensordot(weights, cube.values, 1), wavelengths=target)
+        return replace(cube, values=_mix(weights, cube.values), wavelengths=target)
     return replace(cube, wavelengths=target)

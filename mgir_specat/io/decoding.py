@@ -16,6 +16,7 @@ from .wavelengths import ascending, note_disorder
 
 # Values in a block of rows: small enough to be turned round within the processor's cache.
 BLOCK_VALUES = 2**19
+STRIP_COLUMNS = 64
 # Values in memory at a time, where a cube is passed on and not kept.
 STREAM_VALUES = 2**22
 
@@ -42,10 +43,14 @@ def _bands_first(stored: Any, top: int, bottom: int, scale: float) -> np.ndarray
     _, width, bands = stored.shape
     cube = np.empty((bands, bottom - top, width), np.float32)
     if isinstance(stored, np.ndarray) and stored.flags.f_contiguous:
-        # MATLAB's order: each band is turned on its own, a strip of columns at a time.
+        # MATLAB's order: each band is turned on its own, a strip of columns at a time. Padding the strip
+        # keeps columns of 512 or 1024 values from all falling on the same lines of the cache.
+        strip = np.empty((STRIP_COLUMNS, bottom - top + 16), stored.dtype)[:, : bottom - top]
         for band, plane in enumerate(cube):
-            for left in range(0, width, 64):
-                plane[:, left : left + 64] = stored[top:bottom, left : left + 64, band]
+            for left in range(0, width, STRIP_COLUMNS):
+                columns = stored[top:bottom, left : left + STRIP_COLUMNS, band].T
+                strip[: len(columns)] = columns
+                plane[:, left : left + STRIP_COLUMNS] = strip[: len(columns)].T
     else:
         step = max(BLOCK_VALUES // (width * bands), 1)
         for row in range(top, bottom, step):
@@ -96,7 +101,8 @@ class StoredCube:
 
 def _mend(values: np.ndarray, path: Path) -> tuple[np.ndarray, list[int]]:
     """Drop the bands with no finite value, and set other such values to 0. Also gives the bands kept."""
-    kept, zeroed = [], 0
+    kept: list[int] = []
+    zeroed = 0
     for band, plane in enumerate(values):
         bad = ~np.isfinite(plane)
         if not bad.all():

@@ -35,12 +35,15 @@ def _known_files(folder: Path) -> list[Path]:
 
 
 def _is_band_folder(folder: Path) -> bool:
-    if any(
-        format_of(file) not in (None, "png", "tiff") for file in visible_entries(folder) if file.is_file()
-    ):
+    """Numbered pictures are previews, not bands, where they are in colour or lie beside cubes."""
+    files = sorted(file for file in visible_entries(folder) if file.is_file())
+    if any(format_of(file) not in (None, "png", "tiff") for file in files):
         return False
-    files = png.band_files(folder)
-    return bool(files) and not _is_colour(files[min(files)])
+    sample = [file for file in files if format_of(file) == "png"][:4]
+    if sample and all(map(_is_colour, sample)):
+        return False
+    bands = png.band_files(folder)
+    return bool(bands) and not _is_colour(bands[min(bands)])
 
 
 def _is_colour(file: Path) -> bool:

@@ -51,10 +51,10 @@ def band_files(folder: Path) -> dict[float, Path]:
     for file in visible_entries(folder):
         if file.suffix.lower() == ".png" and (match := NUMBERED.fullmatch(file.stem.lower())):
             runs.setdefault((match[1], match[3]), []).append((float(match[2]), file))
-    longest, *others = [*sorted(runs.values(), key=len, reverse=True), []]
+    longest = max(runs.values(), key=len, default=[])
     if len(longest) < 2:
         return {}
-    if len(others[0]) == len(longest) or len(dict(longest)) < len(longest):
+    if sum(len(run) == len(longest) for run in runs.values()) > 1 or len(dict(longest)) < len(longest):
         raise InputError(f"{folder} holds more than one run of numbered pictures. Give each scene a folder.")
     return dict(sorted(longest))
 

@@ -16,7 +16,10 @@ MAX_BYTES = 64 * 2**20
 NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?)\s*(%|nm|px)?", re.IGNORECASE)
 MISSING = re.compile(r"nan|n/?a|-?inf|#(n/a|nv|[A-Z/0]+[!?])", re.IGNORECASE)
 # What stands where a number should: one, a mistyped one, or the mark for a missing one.
-MEANT_AS_NUMBER = re.compile(rf"{NUMBER.pattern}|[-+]?[\d.,]+\S*|{MISSING.pattern}", re.IGNORECASE)
+MEANT_AS_NUMBER = re.compile(rf"{NUMBER.pattern}|[^\w\s]*\d\S*|{MISSING.pattern}", re.IGNORECASE)
+
+# The minus sign, and the no-break spaces that group thousands.
+TYPOGRAPHY = str.maketrans("\u2212", "-", "\u00a0\u202f")
 
 Rows = dict[int, list[str]]
 
@@ -26,7 +29,7 @@ def _split(text: str, delimiter: str) -> Rows:
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
     rows = {}
     for cells in reader:
-        row = [cell.strip().replace("\N{MINUS SIGN}", "-") for cell in cells]
+        row = [cell.strip().translate(TYPOGRAPHY) for cell in cells]
         if any(row) and (not row[0].startswith("#") or MISSING.fullmatch(row[0])):
             rows[reader.line_num] = row
     return rows
@@ -62,14 +65,17 @@ def _body(rows: Rows) -> tuple[Rows, list[int]]:
     body = {line: row for line, row in rows.items() if begun[0] <= line <= max(begun[-1], numeric[-1])}
     columns = _numeric_columns(list(body.values()))
     above = max((line for line in rows if line < begun[0]), default=None)
-    if above is None or rows[above][first]:
+    if above is None:
         return body, columns
-    # The row above has an empty corner: it is a heading, or data that lacks its first number.
-    corner_row = [rows[above][column] for column in columns[1:]]
+    # The row above is a heading, unless it is data whose first number is spoilt or missing.
+    corner, corner_row = rows[above][first], [rows[above][column] for column in columns[1:]]
     counting = [[str(start + row) for row in range(len(body))] for start in (0, 1)]
-    if corner_row and all(corner_row) and [row[first] for row in body.values()] in counting:
+    if not corner and corner_row and all(corner_row) and [row[first] for row in body.values()] in counting:
         return body, columns[1:]
-    if _count_numbers(corner_row) and _all_whole([corner_row]) <= _all_whole(body.values()):
+    is_spoilt = corner[-1:].isdigit() and 0 < _count_numbers(corner_row) == len(corner_row)
+    is_missing = not corner and _count_numbers(corner_row)
+    # Whole numbers over a table of fractions number its columns.
+    if is_spoilt or (is_missing and _all_whole([corner_row]) <= _all_whole(body.values())):
         return {above: rows[above], **body}, columns
     return body, columns
 

@@ -74,8 +74,13 @@ def _begins_with_wavelengths(rows: np.ndarray) -> bool:
 
 
 def _split_off_wavelengths(table: np.ndarray, path: Path) -> tuple[np.ndarray | None, np.ndarray]:
-    """The wavelengths in the first column or row, if any, and the rest as (filters, N)."""
-    for rows in (table.T, table):
+    """The table's wavelengths, if it has them, and the rest as (filters, N)."""
+    columns = table.T
+    # A lone column of numbers that large is the wavelengths, wherever it stands.
+    is_large = columns.min(1) >= NANOMETRE_RANGE[0]
+    if is_large.sum() == 1:
+        columns = columns[np.argsort(~is_large, kind="stable")]
+    for rows in (columns, table):
         if _begins_with_wavelengths(rows):
             return in_nanometres(rows[0], path), rows[1:]
     return None, table
@@ -98,10 +103,8 @@ def read_curves(
     else:
         curves = read_table(path)
         own, rest = _split_off_wavelengths(curves, path)
-        # Beside given wavelengths, a first column of small rising numbers is a filter's, not micrometres.
-        if own is not None and (
-            found is None or curves[0, 0] >= NANOMETRE_RANGE[0] or np.array_equal(own, found)
-        ):
+        # Beside given wavelengths, a column of small rising numbers is a filter's, and not micrometres.
+        if own is not None and (found is None or own[0] in curves or np.array_equal(own, found)):
             found, curves, oriented = own if found is None else found, rest, True
     if found is None:
         raise InputError(

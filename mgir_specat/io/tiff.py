@@ -20,7 +20,7 @@ GDAL_WAVELENGTH = re.compile(r'<Item name="wavelength" sample="(\d+)"[^>]*>([\d.
 def _check_complete(path: Path, file: tifffile.TiffFile) -> None:
     """tifffile stops at a page that lies beyond the end of the file, and gives the pages before it."""
     handle = file.filehandle
-    handle.seek(file.pages.next_page_offset)
+    handle.seek(file.pages.next_page_offset or 0)
     (next_page,) = struct.unpack(file.tiff.offsetformat, handle.read(file.tiff.offsetsize))
     if next_page:
         check_length(path, next_page + 1)
@@ -41,7 +41,7 @@ def _wavelengths(file: tifffile.TiffFile, described: dict[str, Any]) -> list[flo
     for name in filter(names_wavelengths, described):
         if isinstance(described[name], list):
             return described[name]
-    by_sample = {int(sample): float(nm) for sample, nm in GDAL_WAVELENGTH.findall(file.gdal_metadata or "")}
+    by_sample = {int(sample): float(nm) for sample, nm in GDAL_WAVELENGTH.findall(str(file.gdal_metadata))}
     labels = (file.imagej_metadata or {}).get("Labels", [])
     return [by_sample[sample] for sample in sorted(by_sample)] or wavelengths_in_labels(labels)
 

@@ -36,6 +36,9 @@ class Loader(yaml.SafeLoader):
             if "\\" in DELIBERATE_ESCAPE.sub("", typed) or re.match(r'"[A-Za-z]:\\[^\\]', typed):
                 problem = f"a backslash in double quotes is an escape; {BACKSLASH_CURE}"
                 raise ConstructorError(None, None, problem, node.start_mark)
+        elif not getattr(node, "style", None) and "\N{NO-BREAK SPACE}" in node.value:
+            problem = "there is a no-break space here, as pasted from a web page; retype the spaces"
+            raise ConstructorError(None, None, problem, node.start_mark)
         return super().construct_scalar(node)
 
 
@@ -51,7 +54,7 @@ Loader.add_implicit_resolver(
     re.compile(r"[-+]?((\d[\d_]*\.\d*|\.\d+)([eE][-+]?\d+)?|\d+[eE][-+]?\d+|\.inf)$"),
     list("-+.0123456789"),
 )
-Loader.add_constructor(TAG + "int", lambda loader, node: int(loader.construct_scalar(node)))
+Loader.add_constructor(TAG + "int", lambda loader, node: int(node.value))
 
 
 def read_yaml(path: str | Path) -> dict[str, Any]:
