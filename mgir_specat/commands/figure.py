@@ -9,6 +9,8 @@ from jsonargparse.typing import PositiveFloat
 from ..errors import InputError
 from ..evaluation.tables.entries import Benchmark, MetricName, find_results
 from ..evaluation.tables.published import comparison
+from ..optics.settings import CameraConfig
+from ..schema import typed
 from .parsing import new_parser
 
 REGION = "TOP,LEFT,HEIGHT,WIDTH"
@@ -39,8 +41,9 @@ OPTIONS: dict[str, dict[str, Any]] = {
     },
     "--limit": {"type": PositiveFloat, "help": "the error at the top of the colour bar"},
     "--measurement": {"type": Path, "required": True, "help": "the capture that the cubes came from"},
-    "--model": {"required": True, "help": "SPECAT weights"},
-    "--camera.mask": {"type": Path, "required": True, "help": "the camera's mask"},
+    "--model": {"required": True, "help": "SPECAT's weights, or its run folder"},
+    "--camera": {"type": CameraConfig, "default": CameraConfig()},
+    "--any-mask": {"action": "store_true", "help": "go on if the model was trained for another mask"},
     "--published": {"choices": get_args(Benchmark), "help": "add a paper's results, marked as quoted"},
     "--metrics": {"nargs": "+", "choices": get_args(MetricName), "help": "a plot for each; PSNR and SAM"},
     "--metric": {"choices": get_args(MetricName), "default": "psnr", "help": "the vertical axis"},
@@ -56,7 +59,10 @@ KINDS = {
     "correlation": ("the correlation between every two bands", SCENE),
     "fourier": ("spatial Fourier spectra", SCENE),
     "capture": ("a real capture and its reconstructions", "cubes --measurement --scene --key --gain --at"),
-    "attention": ("SPECAT's spatial-attention maps", "file --model --camera.mask --key --data-scale --at"),
+    "attention": (
+        "SPECAT's spatial-attention maps",
+        "file --model --camera --any-mask --key --data-scale --at",
+    ),
     "sweep": ("scores against band count or scale", "results --published --metrics"),
     "cost": ("a score against operations, with parameters as area", "results --published --metric"),
     "all": ("the standard set, for a folder that `compare` wrote", "folder --scene --format"),
@@ -89,11 +95,15 @@ def _draw_attention(options: Namespace) -> None:
     from ..evaluation.figures.attention import save_attention
     from ..io.reading import read_cube
     from ..models.loading import load_model
-    from ..optics.loading import load_camera
+    from ..optics.loading import build_camera, with_run_camera
 
     cube = read_cube(options.file, key=options.key, scale=options.data_scale)
     model = load_model(options.model)
-    camera = load_camera(options.camera.mask, wavelengths=getattr(model, "wavelengths", None))
+    config = with_run_camera(typed(CameraConfig, options.camera.as_dict(), "camera."), options.model)
+    card = model.card
+    camera = build_camera(config, model.wavelengths or None, card.shifts if card else None)
+    if card:
+        card.check_camera(camera, options.any_mask or model.any_mask, options.model)
     save_attention(options.out, model, camera, cube, str(options.file), options.at)
 
 

@@ -1,13 +1,16 @@
 """`mgir-specat score`: score predictions made by any tool."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, get_args
 
+import numpy as np
 from jsonargparse.typing import PositiveFloat, PositiveInt
 
 from ..errors import InputError
 from ..evaluation.results import RESULTS_FILE, Protocol, Results, Spectral, Split, camera_record, scene_report
+from ..optics.settings import CameraConfig
+from ..schema import typed
 from .parsing import Parser, new_parser
 
 
@@ -23,7 +26,6 @@ def _parser() -> Parser:
     add("--data-scale", type=PositiveFloat, help="the number in the truth's files that stands for 1")
     add = parser.add_argument_group("What tables should know").add_argument
     add("--label", help="the method's name; without it, the name of --pred")
-    add("--camera.mask", type=Path, help="the mask that the measurements were taken through")
     add("--split", choices=get_args(Split), help="validation, if these scenes chose the weights")
     add("--spectral", choices=get_args(Spectral), help="how other band counts were reached")
     add("--scale", type=PositiveFloat, default=1.0, help="the spatial magnification")
@@ -31,17 +33,21 @@ def _parser() -> Parser:
     add("--parameters", type=PositiveInt, help="the parameter count")
     add("--macs", type=PositiveFloat, help="multiply-accumulates for one scene, such as 12.4e9")
     add("--seconds", type=PositiveFloat, help="the time for one scene")
+    parser.add_class_arguments(CameraConfig, "camera")
     return parser
 
 
-def _camera(mask: Path, results: Results) -> dict[str, Any]:
-    from ..optics.loading import load_camera
+def _camera(config: CameraConfig, results: Results) -> dict[str, Any]:
+    from ..optics.loading import build_camera
 
-    return camera_record(load_camera(mask, wavelengths=results.wavelengths))
+    # Under a spectral reading, the prediction's bands are not the camera's.
+    camera = build_camera(config, None if results.spectral else results.wavelengths)
+    return camera_record(camera, asdict(config.noise) if config.noise else None)
 
 
 def main(argv: list[str]) -> None:
     options = _parser().parse_args(argv)
+    camera = typed(CameraConfig, options.camera.as_dict(), "camera.")
     if options.out and (options.out / RESULTS_FILE).exists():
         raise InputError(
             f"{options.out / RESULTS_FILE} exists, and is never overwritten. Choose another --out."
@@ -52,13 +58,15 @@ def main(argv: list[str]) -> None:
         raise InputError(f"{options.pred} is a folder of predictions. Give their truth as --truth.")
     pred = open_saved(options.pred, "pred", options.key)
     truth = open_saved(options.truth or options.pred, "truth", options.truth_key, options.data_scale)
+    if options.truth is None and np.array_equal(pred.first().values, truth.first().values):
+        raise InputError(f"{options.pred} holds no truth beside its prediction. Give the truth as --truth.")
     results = replace(
         score_saved(pred, truth, options.protocol, options.label or options.pred.resolve().stem),
         macs=round(options.macs) if options.macs else None,
         **{name: options[name] for name in ("split", "spectral", "scale", "seed", "parameters", "seconds")},
     )
-    if options.camera.mask:
-        results = replace(results, camera=_camera(options.camera.mask, results))
+    if camera != CameraConfig():
+        results = replace(results, camera=_camera(camera, results))
     print(scene_report(results))
     if options.out:
         results.save(options.out / RESULTS_FILE)

@@ -16,7 +16,7 @@ FALSE_COLOUR_RANGE = (430.0, 660.0)
 # Outside this range a single wavelength is too dim to have a hue.
 HUE_RANGE = (400.0, 720.0)
 # The share of white in a tint. Pure blue is too dark to show detail.
-TINT_WHITE = 0.06
+TINT_WHITE = 0.08
 
 
 class _Observer(NamedTuple):
@@ -70,4 +70,5 @@ def tinted(band: np.ndarray, wavelength: float | None) -> np.ndarray:
         observer = _observer()
         pure = np.array([np.interp(wavelength, observer.wavelengths, row) for row in observer.response])
         hue = TINT_WHITE + (1 - TINT_WHITE) * (pure / pure.max()).clip(0)
-    return _encode(band.clip(0, 1)[..., None] * hue)
+    # The band stays linear, as in the papers: a transfer curve would flatten its contrast.
+    return np.rint(band.clip(0, 1)[..., None] * _encode(hue)).astype(np.uint8)

@@ -27,6 +27,9 @@ class Saved(NamedTuple):
     cubes: dict[str, Callable[[], Cube]]
     stacked: bool = False
 
+    def first(self) -> Cube:
+        return next(iter(self.cubes.values()))()
+
 
 def _only_cube(path: Path, role: Role, key: str | None, scale: float | None) -> Cube:
     cubes = read_stack(path, role=role, key=key, scale=scale)
@@ -36,7 +39,7 @@ def _only_cube(path: Path, role: Role, key: str | None, scale: float | None) -> 
 
 
 def open_saved(path: Path, role: Role, key: str | None = None, scale: float | None = None) -> Saved:
-    """A folder of cubes, a folder that `eval` wrote, a file of one cube, or a stack in the toolbox's layout."""
+    """A folder of cubes, a folder that `eval` wrote, a file of one cube, or an N x H x W x bands stack."""
     if path.is_dir():
         files = list_scenes(path / CUBES_FOLDER if (path / CUBES_FOLDER).is_dir() else path)
         return Saved(
@@ -76,8 +79,8 @@ def align(
     bands, *size = pred.values.shape
     if tuple(size) != truth.values.shape[1:]:
         raise InputError(
-            f"The prediction for {name} is {'x'.join(map(str, size))} pixels in {bands} bands, and its truth is "
-            f"{'x'.join(map(str, truth.values.shape[1:]))}. Save both at one size, as H x W x bands."
+            f"The prediction for {name} is {'x'.join(map(str, size))} pixels in {bands} bands, and its "
+            f"truth is {'x'.join(map(str, truth.values.shape[1:]))}. Save both at one size, H x W x bands."
         )
     target = pred.wavelengths or wavelengths
     if target is None and bands == len(truth.values):
@@ -99,7 +102,7 @@ def score_saved(pred: Saved, truth: Saved, protocol: Protocol, label: str) -> Re
     missing = [name for name in truth.cubes if name not in readers]
     if missing and (pred.path.is_dir() or pred.stacked):
         raise InputError(
-            f"{pred.path} has no prediction for {', '.join(missing)}. Add them, or give a --truth without them."
+            f"{pred.path} has no prediction for {', '.join(missing)}. Add them, or narrow --truth."
         )
     scenes, summaries, fingerprints = {}, {}, []
     first, interpolated = None, False

@@ -119,7 +119,10 @@ def _results_file(path: str | Path) -> Path:
 
 
 def camera_record(camera: "Camera", noise: Any = None) -> dict[str, Any]:
-    """What results keep of a camera. `noise` is any JSON value that describes it, or None for none."""
+    """What results keep of a camera: give it as loaded, before any crop or change of bands.
+
+    `noise` is any JSON value that describes the noise, or None if there is none.
+    """
     return {"kind": camera.kind, "mask_hash": camera.mask_hash, "shifts": list(camera.shifts), "noise": noise}
 
 

@@ -52,6 +52,10 @@ STYLE: Any = {
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#777777")
 MARKERS = "os^Dv<>P"
+LEGEND_BESIDE = {"loc": "upper left", "bbox_to_anchor": (1.02, 1)}
+LEGEND_BELOW = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.25)}
+# Keeps a light mark legible on any picture.
+DARK_EDGE: Any = [withStroke(linewidth=1.4, foreground="black")]
 
 
 def check_suffix(path: str | Path) -> None:
@@ -108,14 +112,13 @@ def show(panel: Axes, image: np.ndarray, **options: Any) -> ScalarMappable:
 
 
 def stamp(panel: Axes, text: str) -> None:
-    """A figure in a panel's top left corner, legible on any background."""
-    outline = [withStroke(linewidth=1.4, foreground="black")]
+    """A figure in a panel's top left corner."""
     panel.text(
-        0.03, 0.97, text, color="white", size=6, va="top", transform=panel.transAxes, path_effects=outline
+        0.03, 0.97, text, color="white", size=6, va="top", transform=panel.transAxes, path_effects=DARK_EDGE
     )
 
 
-def colour_bar(last_column: Sequence[Axes], colours: ScalarMappable, label: str, **options: Any) -> None:
+def colour_bar(last_column: np.ndarray, colours: ScalarMappable, label: str, **options: Any) -> None:
     """A bar to the right of these panels, as tall as they are."""
     figure = last_column[0].figure
     top, bottom = last_column[0].get_position(), last_column[-1].get_position()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 from matplotlib.transforms import Bbox
 
 from ...errors import InputError, notes
@@ -15,7 +15,7 @@ from ..tables.cells import number
 from ..tables.entries import Comparison, Entry
 from ..tables.notes import caveats, marked_labels
 from ..tables.published import QUOTED
-from .canvas import COLOURS, COLUMN_WIDTH, drawing, legend, line_style
+from .canvas import COLOURS, COLUMN_WIDTH, LEGEND_BESIDE, drawing, legend, line_style
 
 AXIS_LABELS = {"psnr": "PSNR (dB)", "ssim": "SSIM", "sam": "SAM (degrees)", "rmse": "RMSE"}
 # The area of the largest bubble, in square points.
@@ -53,8 +53,7 @@ def save_sweep(path: str | Path, comparison: Comparison, metrics: Sequence[str] 
             plot.set(xlabel="Bands" if by_bands else "Scale", ylabel=AXIS_LABELS[metric])
             plot.set_xticks(places, ticks)
             plot.grid()
-        place = {"loc": "upper left", "bbox_to_anchor": (1.02, 1)}
-        legend(plots[-1], lines, list(labels.values()), **place)
+        legend(plots[-1], lines, list(labels.values()), **LEGEND_BESIDE)
         _footnote(plots[0], comparison)
 
 
@@ -74,7 +73,7 @@ def _label_bubbles(plot: Axes, points: np.ndarray, radii: np.ndarray, labels: Se
         text = plot.annotate(
             label, point, (0, 0), textcoords="offset points", ha="center", va="center", size=6
         )
-        half = text.get_window_extent().size / 2 + pixels
+        half = np.array(text.get_window_extent().size) / 2 + pixels
         choices = []
         for direction in np.array([(1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, 1), (1, -1), (-1, -1)]):
             shift = direction * (half + radius * pixels / math.hypot(*direction) + pixels)
@@ -112,14 +111,16 @@ def save_cost(path: str | Path, comparison: Comparison, metric: str = "psnr") ->
     ]
     with drawing(path, 1.25 * COLUMN_WIDTH, 3.1) as figure:
         plot = figure.subplots()
-        plot.scatter(*points.T, s=areas, c=colours, alpha=0.35, linewidths=0)
-        plot.scatter(*points.T, s=4, c=colours, linewidths=0)
+        billions, scores = points.T
+        plot.scatter(billions, scores, s=areas, c=colours, alpha=0.35, linewidths=0)
+        plot.scatter(billions, scores, s=4, c=colours, linewidths=0)
         plot.set(xscale="log", xlabel="Multiply-accumulates (billions)", ylabel=AXIS_LABELS[metric])
         plot.margins(0.18, 0.15)
         low, high = plot.get_xlim()
-        plot.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
+        decade = (1, 2, 5) if high < 300 * low else (1,)
+        plot.xaxis.set_major_locator(LogLocator(subs=decade) if high > 10 * low else MaxNLocator(5))
         plot.xaxis.set_major_formatter("{x:g}")
-        plot.xaxis.set_minor_formatter("")
+        plot.minorticks_off()
         plot.grid()
         _label_bubbles(plot, points, np.sqrt(areas) / 2, labels)
         key = ["Blue: quoted."] if any(not entry.runs for entry in entries) else []

@@ -8,13 +8,14 @@ from matplotlib.ticker import MaxNLocator
 from scipy import fft
 
 from .canvas import colour_bar, image_grid, show, stamp
-from .scene import Scene, upper_level
+from .pictures import band_pictures
+from .scene import TRUTH, Scene, upper_level
 
 
 def save_error(
     path: str | Path, scene: Scene, at: Sequence[float] | None = None, limit: float | None = None
 ) -> None:
-    """Absolute error, averaged over bands or at each wavelength in `at`, on one scale that ends at `limit`."""
+    """Absolute error, over all bands or at each wavelength in `at`, on one scale that ends at `limit`."""
     truth = scene.required_truth()
     rows = [(scene.band_name(band), [band]) for band in scene.pick_bands(at)] if at else []
     rows = rows or [("All bands", list(range(len(truth))))]
@@ -28,9 +29,9 @@ def save_error(
         ]
     )
     limit = limit or upper_level(errors)
-    with image_grid(path, [name for name, _ in rows], ["Truth", *scene.methods], scene.aspect) as panels:
-        for row, row_errors in zip(panels, errors, strict=True):
-            show(row[0], scene.picture(truth))
+    with image_grid(path, [name for name, _ in rows], [TRUTH, *scene.methods], scene.aspect) as panels:
+        for row, (_, bands), row_errors in zip(panels, rows, errors, strict=True):
+            show(row[0], band_pictures(scene, truth, bands)[0] if at else scene.picture(truth))
             for panel, error in zip(row[1:], row_errors, strict=True):
                 colours = show(panel, error, cmap="turbo", vmin=0, vmax=limit)
                 stamp(panel, f"Mean {error.mean():.4f}")
@@ -52,12 +53,12 @@ def save_correlation(path: str | Path, scene: Scene) -> None:
     rows = [("Correlation", maps, {"cmap": "viridis", "vmin": maps.min(), "vmax": 1})]
     if scene.truth is not None:
         limit = upper_level(np.abs(maps[1:] - maps[0]))
-        rows.append(("Minus truth", maps - maps[0], {"cmap": "RdBu_r", "vmin": -limit, "vmax": limit}))
+        rows.append(("Difference", maps - maps[0], {"cmap": "RdBu_r", "vmin": -limit, "vmax": limit}))
     axis, axis_label = scene.spectral_axis
     # Ticks keep clear of the ends, where they would run into the next panel's.
     inner = np.interp([0.1, 0.9], [0, 1], axis[[0, -1]])
-    ticks = [tick for tick in MaxNLocator(4, steps=[1, 2, 5], integer=True).tick_values(*inner)]
-    ticks = [tick for tick in ticks if inner[0] <= tick <= inner[1]]
+    round_values = MaxNLocator(4, steps=[1, 2, 5], integer=True).tick_values(*inner)
+    ticks = [tick for tick in round_values if inner[0] <= tick <= inner[1]]
     places, texts = np.interp(ticks, axis, np.arange(len(axis))), [f"{tick:g}" for tick in ticks]
     with image_grid(path, [axis_label] * len(rows), labels, 1) as panels:
         for row, (name, images, scale) in zip(panels, rows, strict=True):

@@ -8,12 +8,13 @@ from matplotlib.patches import Rectangle
 from scipy.ndimage import uniform_filter
 
 from ...errors import InputError
+from .canvas import DARK_EDGE
 
 # The sides of the default regions, as shares of the scene's shorter side.
 ZOOM_SHARE, PATCH_SHARE = 1 / 6, 1 / 20
 # An inset's longer side, as a share of its panel.
 INSET_SHARE = 0.44
-HIGHLIGHT = "#FFE14D"
+HIGHLIGHT = "white"
 
 
 class Region(NamedTuple):
@@ -39,9 +40,10 @@ class Region(NamedTuple):
             )
         return part
 
-    def outline(self, panel: Axes, colour: str = HIGHLIGHT) -> None:
+    def outline(self, panel: Axes) -> None:
         corner = (self.left - 0.5, self.top - 0.5)
-        panel.add_patch(Rectangle(corner, self.width, self.height, fill=False, color=colour, linewidth=0.7))
+        style = {"fill": False, "color": HIGHLIGHT, "linewidth": 0.7, "path_effects": DARK_EDGE}
+        panel.add_patch(Rectangle(corner, self.width, self.height, **style))
 
 
 def _best_square(merit: np.ndarray, side: int) -> Region:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .canvas import drawing, legend, line_style, show
+from .canvas import DARK_EDGE, LEGEND_BELOW, LEGEND_BESIDE, drawing, legend, line_style, show
 from .maps import correlations
 from .regions import HIGHLIGHT, Region, colourful_region
 from .scene import Scene
@@ -16,7 +16,7 @@ MARKERS_PER_CURVE = 8
 
 
 def save_spectra(path: str | Path, scene: Scene, regions: Sequence[Region] | None = None) -> None:
-    """The scene with its numbered regions, and a plot for each. Legends give the correlation with the truth."""
+    """The scene with numbered regions, and a plot for each. Legends give the correlation with the truth."""
     regions = regions or [colourful_region(scene.reference)]
     axis, axis_label = scene.spectral_axis
     labels, cubes = zip(*scene.cubes, strict=True)
@@ -30,7 +30,8 @@ def save_spectra(path: str | Path, scene: Scene, regions: Sequence[Region] | Non
             spectra = np.array([region.cut(cube).mean((1, 2), dtype=np.float64) for cube in cubes])
             region.outline(picture)
             corner = (region.left + region.width, region.top)
-            picture.annotate(str(number), corner, (1, 1), textcoords="offset points", color=HIGHLIGHT)
+            tag = picture.annotate(str(number), corner, (1, 1), textcoords="offset points", color=HIGHLIGHT)
+            tag.set_path_effects(DARK_EDGE)
             step = max(len(axis) // MARKERS_PER_CURVE, 1)
             lines, texts = [], list(labels)
             if scene.truth is not None:
@@ -41,4 +42,4 @@ def save_spectra(path: str | Path, scene: Scene, regions: Sequence[Region] | Non
                 lines += plot.plot(axis, spectrum, linewidth=0.9, **style)
             plot.set(xlabel=axis_label, ylabel="Intensity", title=f"Region {number}")
             plot.grid()
-            legend(plot, lines, texts, loc="upper center", bbox_to_anchor=(0.5, -0.25))
+            legend(plot, lines, texts, **(LEGEND_BESIDE if len(regions) == 1 else LEGEND_BELOW))

@@ -33,7 +33,7 @@ def _save_scene(scene: Scene, out: Path, suffix: str) -> Iterable[Path]:
 def save_figures(
     folder: str | Path, out: str | Path, suffix: str = ".png", scene: str | None = None
 ) -> list[Path]:
-    """Every figure that the folder has the material for, and their paths. Pictures show `scene`, or the first.
+    """Every figure that the folder has the material for, as paths. Pictures show `scene`, or the first.
 
     `folder` holds LABEL/results.json, LABEL/cubes/ and truth/, or a sweep's results further down.
     """

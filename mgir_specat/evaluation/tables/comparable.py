@@ -23,10 +23,8 @@ def _refuse(first: Results, second: Results, difference: str, cure: str) -> NoRe
 def _check_cameras(first: Results, second: Results) -> None:
     if first.camera is None or second.camera is None:
         return
-    # Another scale crops the mask and other bands move the shifts, so those are compared within a grid.
-    keys = ["kind", "noise", *(["mask_hash", "shifts"] if grid_of(first) == grid_of(second) else [])]
-    for key in keys:
-        ours, theirs = first.camera.get(key), second.camera.get(key)
+    for key in ("kind", "mask_hash", "shifts", "noise"):
+        ours, theirs = (camera.get(key) for camera in (first.camera, second.camera))
         if ours != theirs:
             values = "" if key == "shifts" else f" ({ours}; {theirs})"
             difference = f"their cameras differ in {key}{values}"

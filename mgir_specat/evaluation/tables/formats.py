@@ -67,7 +67,9 @@ def _widths(rows: list[list[str]]) -> list[int]:
 
 def _padded(table: Table, rows: list[list[str]], widths: list[int]) -> list[list[str]]:
     aligners = [str.ljust if is_text else str.rjust for is_text in _is_text(table)]
-    return [[align(*cell) for align, *cell in zip(aligners, row, widths, strict=True)] for row in rows]
+    return [
+        [align(text, width) for align, text, width in zip(aligners, row, widths, strict=True)] for row in rows
+    ]
 
 
 # The marks lead, so that the digits of a right-aligned column stay in line.

@@ -100,7 +100,7 @@ def comparison(results: Sequence[Results], published: Benchmark | None = None) -
         return Comparison(group_seeds(results), results[0].protocol)
     paper = read_published(published)
     rows = paper["methods"].items()
-    remarks = [f"Quoted rows are from {paper['source']}, and were not measured here.", paper["remark"]]
+    remarks = [f"Quoted results are from {paper['source']}, and were not measured here.", paper["remark"]]
     if "grids" in paper:
         if results:
             raise InputError(
