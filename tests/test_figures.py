@@ -7,6 +7,7 @@ from mgir_specat.evaluation.colour import tinted, to_srgb
 from mgir_specat.evaluation.figures.maps import correlations, fourier_spectrum
 from mgir_specat.evaluation.figures.overview import save_overview
 from mgir_specat.evaluation.figures.regions import colourful_region, detailed_region
+from mgir_specat.evaluation.figures.standard import save_figures
 from mgir_specat.evaluation.results import Results
 from mgir_specat.io.bands import BENCHMARK_WAVELENGTHS
 from mgir_specat.io.cube import Cube
@@ -155,6 +156,13 @@ def test_the_standard_set_is_written_as_pdf_with_real_fonts(folder, cli):
     kinds = ("rgb", "bands", "error", "spectra", "correlation", "fourier")
     assert files.keys() == {"cost", *(f"toy_{kind}" for kind in kinds)}
     assert all(pdf.startswith(b"%PDF") and b"/Type3" not in pdf for pdf in files.values())
+
+
+def test_the_standard_set_follows_the_order_given(folder, monkeypatch):
+    figures = {}
+    monkeypatch.setattr(Figure, "savefig", lambda figure, path: figures.update({path.stem: figure}))
+    save_figures(folder, folder / "figures", order=["b", "a"])
+    assert [panel.get_title() for panel in figures["toy_rgb"].axes] == ["Truth", "other", AWKWARD]
 
 
 def test_the_overview_has_a_panel_less_without_truth(tmp_path):

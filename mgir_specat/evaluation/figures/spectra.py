@@ -22,7 +22,7 @@ def save_spectra(path: str | Path, scene: Scene, regions: Sequence[Region] | Non
     labels, cubes = zip(*scene.cubes, strict=True)
     widths = [0.8 * PLOT_HEIGHT * scene.aspect, *[PLOT_WIDTH] * len(regions)]
     with drawing(path, sum(widths), PLOT_HEIGHT) as figure:
-        layout = {"left": 0, "right": 1, "wspace": 0.3, "width_ratios": widths}
+        layout = {"left": 0, "right": 1, "wspace": 0.42, "width_ratios": widths}
         picture, *plots = figure.subplots(1, len(widths), gridspec_kw=layout)
         show(picture, scene.picture(scene.reference))
         picture.set_axis_off()

@@ -1,6 +1,6 @@
 """The standard set of figures for a folder that `compare` wrote."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from ..predictions import CUBES_FOLDER
@@ -31,14 +31,20 @@ def _save_scene(scene: Scene, out: Path, suffix: str) -> Iterable[Path]:
 
 
 def save_figures(
-    folder: str | Path, out: str | Path, suffix: str = ".png", scene: str | None = None
+    folder: str | Path,
+    out: str | Path,
+    suffix: str = ".png",
+    scene: str | None = None,
+    order: Sequence[str] = (),
 ) -> list[Path]:
     """Every figure that the folder has the material for, as paths. Pictures show `scene`, or the first.
 
-    `folder` holds LABEL/results.json, LABEL/cubes/ and truth/, or a sweep's results further down.
+    `folder` holds LABEL/results.json, LABEL/cubes/ and truth/, or a sweep's results further down. `order`
+    names the methods' folders in the order to draw them; without it, all are drawn, alphabetically.
     """
     folder, out = Path(folder), Path(out)
-    compared = comparison(find_results([folder]))
+    sources = [folder / name for name in order] or [folder]
+    compared = comparison(find_results(sources))
     written = []
     if len(compared.grids) > 1:
         written.append(out / f"sweep{suffix}")
@@ -47,5 +53,5 @@ def save_figures(
         written.append(out / f"cost{suffix}")
         save_cost(written[-1], compared)
     if any(folder.glob(f"*/{CUBES_FOLDER}")):
-        written += _save_scene(load_scene([folder], scene), out, suffix)
+        written += _save_scene(load_scene(sources, scene), out, suffix)
     return written

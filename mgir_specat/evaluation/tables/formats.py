@@ -189,7 +189,7 @@ def to_latex(table: Table) -> str:
         r"\begin{table*}",
         r"\centering",
         rf"\caption{{{' '.join(LATEX.notes(table))}}}",
-        r"\smallskip",
+        r"\medskip",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{alignment}}}",
         r"\toprule",
