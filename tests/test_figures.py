@@ -20,9 +20,7 @@ TRUTH = np.random.default_rng(0).uniform(0.2, 0.8, (13, 20, 30)).astype(np.float
 
 
 def scored(label, psnr, **fields):
-    return Results(
-        "matlab", {"toy": {"psnr": psnr, "ssim": 0.9, "sam": 300 / psnr, "rmse": 0.1}}, label, **fields
-    )
+    return Results("matlab", {"toy": {"psnr": psnr, "ssim": 0.9, "sam": 300 / psnr, "rmse": 0.1}}, label, **fields)
 
 
 @pytest.fixture
@@ -40,9 +38,7 @@ def folder(tmp_path):
 def drawn(cli, tmp_path, monkeypatch):
     """Run `figure`; gives the Figure that it saved."""
     figures, save = [], Figure.savefig
-    monkeypatch.setattr(
-        Figure, "savefig", lambda figure, path: (figures.append(figure), save(figure, path, dpi=40))
-    )
+    monkeypatch.setattr(Figure, "savefig", lambda figure, path: (figures.append(figure), save(figure, path, dpi=40)))
 
     def run(*arguments):
         cli("figure", *arguments, "--out", tmp_path / "figure.png")
@@ -142,9 +138,7 @@ def test_cost_places_methods_with_parameters_as_area(folder, drawn):
 
 def test_a_sweep_is_in_order_of_band_count(tmp_path, drawn):
     for bands, psnr in ((124, 25), (31, 30)):
-        scored(AWKWARD, psnr, wavelengths=range(400, 400 + bands)).save(
-            tmp_path / f"bands_{bands}/results.json"
-        )
+        scored(AWKWARD, psnr, wavelengths=range(400, 400 + bands)).save(tmp_path / f"bands_{bands}/results.json")
     psnr, sam = drawn("sweep", tmp_path).axes
     assert psnr.lines[0].get_xydata().tolist() == [[31, 30], [124, 25]]
     assert sam.lines[0].get_xydata().tolist() == [[31, 10], [124, 12]]

@@ -48,9 +48,7 @@ def test_matches_the_reference_scorers_on_views(shared_data, protocol, convert):
 
 # The least size, whole blocks, a block and a bit, and several strips.
 @pytest.mark.parametrize("size", [(11, 11), (26, 42), (27, 12), (61, 33), (150, 1100)])
-@pytest.mark.parametrize(
-    ("level", "contrast", "noise"), [(0.5, 0.4, 0.03), (0.99, 0, 0.01), (0.01, 0.01, 0.1)]
-)
+@pytest.mark.parametrize(("level", "contrast", "noise"), [(0.5, 0.4, 0.03), (0.99, 0, 0.01), (0.01, 0.01, 0.1)])
 def test_float_protocol_matches_scikit_image(size, level, contrast, noise):
     pred, truth = noisy_pair(size[0], (2, *size), level, contrast, noise)
     scores = score(pred, truth, "float")

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from mgir_specat.errors import InputError
-from mgir_specat.evaluation.results import Results, scene_fingerprint, scene_report, scene_set_fingerprint
+from mgir_specat.evaluation.results import Results, scene_report, scene_set_fingerprint
+from mgir_specat.io.cube import scene_fingerprint
 
 RESULTS = Results(
     "matlab",
@@ -68,6 +69,4 @@ def test_the_fingerprint_follows_content_and_not_order_or_memory_layout():
         return scene_set_fingerprint(map(scene_fingerprint, cubes))
 
     assert of(first, second) == of(second.astype(float), np.asfortranarray(first))
-    assert (
-        len({of(first, second), of(first), of(first, second * 0.99), of(first, second.reshape(3, 6, 4))}) == 4
-    )
+    assert len({of(first, second), of(first), of(first, second * 0.99), of(first, second.reshape(3, 6, 4))}) == 4

@@ -95,9 +95,7 @@ def test_predictions_that_do_not_fit_are_refused(tmp_path, truth, refused, spoil
     (tmp_path / "pred").mkdir()
     for name, cube in zip(NAMES, spoil(ramps(CAVE_BANDS)), strict=False):
         savemat(tmp_path / f"pred/{name}.mat", {"pred": cube})
-    assert message in refused(
-        "score", "--pred", tmp_path / "pred", "--truth", truth, "--out", tmp_path / "out"
-    )
+    assert message in refused("score", "--pred", tmp_path / "pred", "--truth", truth, "--out", tmp_path / "out")
     assert not (tmp_path / "out").exists()
 
 

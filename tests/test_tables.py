@@ -32,10 +32,7 @@ def made(model="net", psnr=30.0, scenes=("a", "b"), bands=28, **fields):
 
 
 def truth_of(*means, size=32):
-    return {
-        name: {"shape": [size, size, 28], "mean": mean, "rms": 1}
-        for name, mean in zip("ab", means, strict=True)
-    }
+    return {name: {"shape": [size, size, 28], "mean": mean, "rms": 1} for name, mean in zip("ab", means, strict=True)}
 
 
 def records(results, **options):
@@ -94,9 +91,7 @@ def test_the_layout_follows_what_varies():
     assert heading == ["Method", "31 bands PSNR", "124 bands PSNR"]
     assert rows == [["x", "**35.50**", "30.50"], ["y", "33.50", "-"]]
     assert "interpolated truth at 124 bands" in format_table(by_bands)
-    by_scale = [
-        made(name, psnr - scale, scale=scale) for name, psnr in (("x", 30), ("y", 40)) for scale in (16, 2)
-    ]
+    by_scale = [made(name, psnr - scale, scale=scale) for name, psnr in (("x", 30), ("y", 40)) for scale in (16, 2)]
     heading, _, *rows = markdown_rows(by_scale, metrics=["psnr"])
     assert heading == ["Scale", "x PSNR", "y PSNR"]
     assert rows == [["\xd72", "28.50", "**38.50**"], ["\xd716", "14.50", "**24.50**"]]
@@ -145,9 +140,7 @@ def test_an_unknown_camera_and_validation_scores_are_marked():
 def test_names_stay_text_in_csv_and_markdown():
     results = [made(name, scenes=("=a", "b|c")) for name in AWKWARD_NAMES]
     rows = records(results, metrics=["psnr"])
-    assert [row["Method"] for row in rows] == [
-        "'" + name if name[0] in "=-" else name for name in AWKWARD_NAMES
-    ]
+    assert [row["Method"] for row in rows] == ["'" + name if name[0] in "=-" else name for name in AWKWARD_NAMES]
     assert "'=a" in rows[0]
     markdown = format_table(results, "markdown")
     assert r"my\_net 5% \& \$x\$" in markdown

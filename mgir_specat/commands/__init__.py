@@ -21,11 +21,21 @@ SUBCOMMANDS = {
 }
 
 
+class _OnlyOnce(logging.Filter):
+    """The same note for each of a hundred scenes says nothing new."""
+
+    def __init__(self) -> None:
+        self.said: set[str] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        new = record.getMessage() not in self.said
+        self.said.add(record.getMessage())
+        return new
+
+
 def _usage() -> str:
     rows = "\n".join(f"  {name:<12} {summary}" for name, summary in SUBCOMMANDS.items())
-    return (
-        f"usage: mgir-specat COMMAND [options]\n\n{rows}\n\n`mgir-specat COMMAND --help` lists the options."
-    )
+    return f"usage: mgir-specat COMMAND [options]\n\n{rows}\n\n`mgir-specat COMMAND --help` lists the options."
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -36,6 +46,7 @@ def main(argv: list[str] | None = None) -> None:
         return
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(logging.Formatter("note: %(message)s"))
+    handler.addFilter(_OnlyOnce())
     notes.addHandler(handler)
     try:
         if name not in SUBCOMMANDS:

@@ -10,7 +10,7 @@ from ..errors import InputError
 from ..evaluation.tables.entries import Benchmark, MetricName, find_results
 from ..evaluation.tables.published import comparison
 from ..optics.settings import CameraConfig
-from ..schema import typed
+from .options import camera_config
 from .parsing import new_parser
 
 REGION = "TOP,LEFT,HEIGHT,WIDTH"
@@ -92,18 +92,13 @@ def _draw_chart(kind: str, options: Namespace) -> None:
 
 
 def _draw_attention(options: Namespace) -> None:
+    from ..devices import choose_device
     from ..evaluation.figures.attention import save_attention
     from ..io.reading import read_cube
-    from ..models.loading import load_model
-    from ..optics.loading import build_camera, with_run_camera
+    from ..models.pairing import load_pair
 
     cube = read_cube(options.file, key=options.key, scale=options.data_scale)
-    model = load_model(options.model)
-    config = with_run_camera(typed(CameraConfig, options.camera.as_dict(), "camera."), options.model)
-    card = model.card
-    camera = build_camera(config, model.wavelengths or None, card.shifts if card else None)
-    if card:
-        card.check_camera(camera, options.any_mask or model.any_mask, options.model)
+    model, camera = load_pair(options.model, camera_config(options), choose_device("cpu"), any_mask=options.any_mask)
     save_attention(options.out, model, camera, cube, str(options.file), options.at)
 
 
@@ -131,9 +126,7 @@ def main(argv: list[str]) -> None:
     kind, *arguments = argv or ["--help"]
     if kind in ("-h", "--help"):
         rows = "\n".join(f"  {name:<12} {summary}" for name, (summary, _) in KINDS.items())
-        print(
-            f"usage: mgir-specat figure KIND [options]\n\n{rows}\n\n`figure KIND --help` lists the options."
-        )
+        print(f"usage: mgir-specat figure KIND [options]\n\n{rows}\n\n`figure KIND --help` lists the options.")
         return
     options = _parse(kind, arguments)
     written = [options.out]

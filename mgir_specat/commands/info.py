@@ -6,20 +6,8 @@ from typing import Any
 from ..io.bands import describe_bands
 from ..io.contents import describe_shape
 from ..io.describing import KINDS, describe
-from ..io.text import read_numbers
-from .parsing import Parser, new_parser
-
-
-def add_reading_options(parser: Parser) -> None:
-    parser.add_argument("--key", help="the array's name, where a file holds several")
-    parser.add_argument("--data-scale", type=float, help="the number that stands for full brightness")
-    parser.add_argument("--wavelengths", help="the file's own, in nm: a list, START:STEP:STOP or a text file")
-
-
-def reading_options(options: Any) -> dict[str, Any]:
-    """Those options as `read_cube` takes them."""
-    wavelengths = None if options.wavelengths is None else read_numbers(options.wavelengths)
-    return {"key": options.key, "scale": options.data_scale, "wavelengths": wavelengths}
+from .options import add_reading_options, reading_options
+from .parsing import new_parser
 
 
 def _as_text(facts: dict[str, Any]) -> str:

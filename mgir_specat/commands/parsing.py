@@ -1,16 +1,25 @@
 """The argument parser that every subcommand uses."""
 
+from difflib import get_close_matches
 from typing import NoReturn
 
 from jsonargparse import ArgumentParser
 
 from ..errors import InputError
+from ..schema import suggestion
+
+UNKNOWN = "unrecognized arguments: "
 
 
 class Parser(ArgumentParser):
     """Reports a mistake as one message, without the usage text."""
 
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
+        if message.startswith(UNKNOWN):
+            option = message.removeprefix(UNKNOWN).split()[0].split("=")[0]
+            known = [name for name in self._option_string_actions if not name.endswith("+")]
+            if option.startswith("--") and get_close_matches(option, known):
+                raise InputError(f"There is no option {option}. {suggestion(option, known)}")
         raise InputError(f"{message} (see `{self.prog} --help`)")
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..data.prepare import Preparation, prepare
 from ..io.text import read_numbers
-from .info import add_reading_options, reading_options
+from .options import add_reading_options, reading_options
 from .parsing import new_parser
 
 

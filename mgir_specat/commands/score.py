@@ -11,6 +11,7 @@ from ..errors import InputError
 from ..evaluation.results import RESULTS_FILE, Protocol, Results, Spectral, Split, camera_record, scene_report
 from ..optics.settings import CameraConfig
 from ..schema import typed
+from .options import refuse_overwriting
 from .parsing import Parser, new_parser
 
 
@@ -48,10 +49,8 @@ def _camera(config: CameraConfig, results: Results) -> dict[str, Any]:
 def main(argv: list[str]) -> None:
     options = _parser().parse_args(argv)
     camera = typed(CameraConfig, options.camera.as_dict(), "camera.")
-    if options.out and (options.out / RESULTS_FILE).exists():
-        raise InputError(
-            f"{options.out / RESULTS_FILE} exists, and is never overwritten. Choose another --out."
-        )
+    if options.out:
+        refuse_overwriting(options.out / RESULTS_FILE)
     from ..evaluation.predictions import open_saved, score_saved
 
     if options.truth is None and options.pred.is_dir():

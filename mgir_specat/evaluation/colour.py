@@ -1,6 +1,5 @@
 """Spectra to sRGB, through the CIE 1931 observer."""
 
-import warnings
 from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
@@ -8,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..io.bands import interpolation_matrix
+from ..io.colour_science import import_colour
 
 # A cube has a true colour if its bands reach from this blue to this red, in nm.
 BLUE, RED = 480.0, 620.0
@@ -27,10 +27,7 @@ class _Observer(NamedTuple):
 
 @cache
 def _observer() -> _Observer:
-    # Importing colour-science changes NumPy's print options and the warning filters; both are put back.
-    with warnings.catch_warnings(), np.printoptions():
-        warnings.simplefilter("ignore")
-        import colour
+    colour = import_colour()
     matching = colour.MSDS_CMFS["CIE 1931 2 Degree Standard Observer"]
     daylight = colour.SDS_ILLUMINANTS["D65"]
     light = np.interp(matching.wavelengths, daylight.wavelengths, daylight.values)

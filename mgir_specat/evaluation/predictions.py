@@ -8,10 +8,10 @@ from typing import Literal, NamedTuple
 
 from ..errors import InputError, notes
 from ..io.bands import BENCHMARK_WAVELENGTHS, resample, same_bands
-from ..io.cube import Cube
+from ..io.cube import Cube, scene_fingerprint
 from ..io.reading import check_scale, list_scenes, read_stack
 from .metrics import score
-from .results import Protocol, Results, scene_fingerprint, scene_set_fingerprint, truth_summary
+from .results import Protocol, Results, scene_set_fingerprint, truth_summary
 
 Role = Literal["pred", "truth"]
 # Where `eval --save-cubes` puts them, beside results.json.
@@ -42,14 +42,10 @@ def open_saved(path: Path, role: Role, key: str | None = None, scale: float | No
     """A folder of cubes, a folder that `eval` wrote, a file of one cube, or an N x H x W x bands stack."""
     if path.is_dir():
         files = list_scenes(path / CUBES_FOLDER if (path / CUBES_FOLDER).is_dir() else path)
-        return Saved(
-            path, {name: partial(_only_cube, file, role, key, scale) for name, file in files.items()}
-        )
+        return Saved(path, {name: partial(_only_cube, file, role, key, scale) for name, file in files.items()})
     stack = read_stack(path, role=role, key=key, scale=scale)
     names = [f"scene{index + 1:02}" for index in range(len(stack))] if len(stack) > 1 else [path.stem]
-    cubes: dict[str, Callable[[], Cube]] = {
-        name: partial(stack.__getitem__, index) for index, name in enumerate(names)
-    }
+    cubes: dict[str, Callable[[], Cube]] = {name: partial(stack.__getitem__, index) for index, name in enumerate(names)}
     return Saved(path, cubes, stacked=len(stack) > 1)
 
 
@@ -61,9 +57,7 @@ def named_like(saved: Saved, reference: Saved) -> dict[str, Callable[[], Cube]]:
     lone_files = count == 1 and not (saved.path.is_dir() and reference.path.is_dir())
     if count == len(reference.cubes) and (saved.stacked or lone_files):
         if saved.stacked:
-            notes.warning(
-                f"{saved.path} names no scenes; its order is taken as {', '.join(reference.cubes)}."
-            )
+            notes.warning(f"{saved.path} names no scenes; its order is taken as {', '.join(reference.cubes)}.")
         return dict(zip(reference.cubes, saved.cubes.values(), strict=True))
     strangers = [name for name in saved.cubes if name not in reference.cubes]
     raise InputError(
@@ -72,9 +66,7 @@ def named_like(saved: Saved, reference: Saved) -> dict[str, Callable[[], Cube]]:
     )
 
 
-def align(
-    pred: Cube, truth: Cube, name: str, wavelengths: Sequence[float] | None = None
-) -> tuple[Cube, Cube]:
+def align(pred: Cube, truth: Cube, name: str, wavelengths: Sequence[float] | None = None) -> tuple[Cube, Cube]:
     """The prediction and its truth, on the prediction's bands; `wavelengths` are those, if it has none."""
     bands, *size = pred.values.shape
     if tuple(size) != truth.values.shape[1:]:
@@ -101,9 +93,7 @@ def score_saved(pred: Saved, truth: Saved, protocol: Protocol, label: str) -> Re
     readers = named_like(pred, truth)
     missing = [name for name in truth.cubes if name not in readers]
     if missing and (pred.path.is_dir() or pred.stacked):
-        raise InputError(
-            f"{pred.path} has no prediction for {', '.join(missing)}. Add them, or narrow --truth."
-        )
+        raise InputError(f"{pred.path} has no prediction for {', '.join(missing)}. Add them, or narrow --truth.")
     scenes, summaries, fingerprints = {}, {}, []
     first, interpolated = None, False
     for name, read in readers.items():

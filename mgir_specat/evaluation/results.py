@@ -109,8 +109,7 @@ class Results:
                 f"{file} is not a results file ({error!r}). Write it again with `eval` or `score`."
             ) from None
         raise InputError(
-            f"{file} has format version {version}, newer than this release's {FORMAT_VERSION}. "
-            "Upgrade mgir-specat."
+            f"{file} has format version {version}, newer than this release's {FORMAT_VERSION}. Upgrade mgir-specat."
         )
 
 
@@ -124,14 +123,6 @@ def camera_record(camera: "Camera", noise: Any = None) -> dict[str, Any]:
     `noise` is any JSON value that describes the noise, or None if there is none.
     """
     return {"kind": camera.kind, "mask_hash": camera.mask_hash, "shifts": list(camera.shifts), "noise": noise}
-
-
-def scene_fingerprint(values: np.ndarray) -> str:
-    """A hash of one (bands, H, W) cube, whatever file format held it."""
-    digest = hashlib.sha256(repr(values.shape).encode())
-    for band in values:
-        digest.update(np.ascontiguousarray(band, np.float32).data)
-    return digest.hexdigest()
 
 
 def scene_set_fingerprint(fingerprints: Iterable[str]) -> str:

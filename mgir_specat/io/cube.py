@@ -1,5 +1,6 @@
 """A hyperspectral cube in memory."""
 
+import hashlib
 from dataclasses import dataclass
 from typing import Literal
 
@@ -17,3 +18,11 @@ class Cube:
     wavelengths: tuple[float, ...] | None = None
     scale: float = 1.0
     scale_source: ScaleSource = "none"
+
+
+def scene_fingerprint(values: np.ndarray) -> str:
+    """A hash of one (bands, H, W) cube, whatever file format held it."""
+    digest = hashlib.sha256(repr(values.shape).encode())
+    for band in values:
+        digest.update(np.ascontiguousarray(band, np.float32).data)
+    return digest.hexdigest()

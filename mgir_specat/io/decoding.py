@@ -113,9 +113,7 @@ def _mend(values: np.ndarray, path: Path) -> tuple[np.ndarray, list[int]]:
     if not kept:
         raise InputError(f"{path} holds only NaN or infinite values. Export it again.")
     if len(kept) < len(values):
-        notes.warning(
-            f"{path}: {len(values) - len(kept)} of {len(values)} bands are all NaN, and are left out."
-        )
+        notes.warning(f"{path}: {len(values) - len(kept)} of {len(values)} bands are all NaN, and are left out.")
     if zeroed:
         notes.warning(f"{path}: {zeroed:,} NaN or infinite values are read as 0.")
     return values[: len(kept)], kept
@@ -152,7 +150,4 @@ def stored_cubes(
     chosen = choose_scale(scale, contents.scale, key, array.dtype, values)
     cubes = list(values[:]) if array.rank == 4 else [values]
     strict = "prediction" if prediction else None
-    return [
-        StoredCube(path, cube if axis else cube[:].transpose(1, 2, 0), found, *chosen, strict)
-        for cube in cubes
-    ]
+    return [StoredCube(path, cube if axis else cube[:].transpose(1, 2, 0), found, *chosen, strict) for cube in cubes]

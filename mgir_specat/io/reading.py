@@ -122,9 +122,7 @@ def read_mask(path: str | Path, *, key: str | None = None) -> MaskFile:
             notes.warning(f"{path}: every band of the mask is the same, so it is read as a 2-D aperture.")
         return MaskFile(aperture, cube.wavelengths, step or None, scale)
     if leaf(key) == "mask_3d_shift":
-        raise InputError(
-            f"{path}: the bands of `{key}` are not one aperture moved by a fixed step. Give the 2-D mask."
-        )
+        raise InputError(f"{path}: the bands of `{key}` are not one aperture moved by a fixed step. Give the 2-D mask.")
     return MaskFile(values, cube.wavelengths, scale=scale)
 
 

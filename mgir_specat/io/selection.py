@@ -50,9 +50,7 @@ def _is_preview(array: Array) -> bool:
 def candidates(contents: Contents, wanted: Wanted) -> list[str]:
     """The keys that may be meant: the known ones, else all of the right rank."""
     fitting = [
-        key
-        for key, array in contents.arrays.items()
-        if _fits(array, wanted) and leaf(key) not in wanted.not_keys
+        key for key, array in contents.arrays.items() if _fits(array, wanted) and leaf(key) not in wanted.not_keys
     ]
     spectral = [key for key in fitting if not _is_preview(contents.arrays[key])]
     known = [key for key in fitting if leaf(key) in wanted.keys]
@@ -76,9 +74,7 @@ def choose(contents: Contents, wanted: Wanted, key: str | None, path: Path) -> s
     if key is None or list(contents.arrays) in (["image"], ["array"]):
         found = candidates(contents, wanted)
         if len(found) != 1:
-            fault = (
-                f"several arrays that may be the {wanted.noun}" if found else f"no {wanted.noun}, a {form}"
-            )
+            fault = f"several arrays that may be the {wanted.noun}" if found else f"no {wanted.noun}, a {form}"
             raise InputError(f"{path} has {fault}. {held} Give another file, or choose with {KEY_OPTION}.")
         key = found[0]
     elif key not in contents.arrays or not _fits(contents.arrays[key], wanted):

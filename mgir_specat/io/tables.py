@@ -97,9 +97,7 @@ def _number(cell: str, where: str, has_points: bool) -> float:
     if not match:
         raise InputError(f"{where} is {repr(cell) if cell else 'empty'}, not a number. Correct that cell.")
     if has_points and "," in cell:
-        raise InputError(
-            f"{where} is {cell!r}, and others have a point. Use one decimal mark, and none for thousands."
-        )
+        raise InputError(f"{where} is {cell!r}, and others have a point. Use one decimal mark, and none for thousands.")
     return float(match[1].replace(",", ".")) / (100 if match[2] == "%" else 1)
 
 
@@ -107,9 +105,7 @@ def read_table(path: Path) -> np.ndarray:
     """(rows, columns) float64, with every cell filled."""
     check_exists(path)
     if path.stat().st_size > MAX_BYTES:
-        raise InputError(
-            f"{path} is over the limit of {MAX_BYTES >> 20} MiB for a table. Give a smaller CSV."
-        )
+        raise InputError(f"{path} is over the limit of {MAX_BYTES >> 20} MiB for a table. Give a smaller CSV.")
     data = path.read_bytes()
     text = data.decode(json.detect_encoding(data), errors="replace")
     try:
@@ -122,10 +118,7 @@ def read_table(path: Path) -> np.ndarray:
     has_points = any("." in row[column] for row in body.values() for column in columns)
     return np.array(
         [
-            [
-                _number(row[column], f"{path}, line {line}, column {column + 1}", has_points)
-                for column in columns
-            ]
+            [_number(row[column], f"{path}, line {line}, column {column + 1}", has_points) for column in columns]
             for line, row in body.items()
         ]
     )

@@ -34,9 +34,7 @@ def _finite(items: Sequence[object]) -> tuple[float, ...] | None:
 def _range(start: float, step: float, stop: float) -> tuple[float, ...]:
     steps = (stop - start) / step if step else -1
     if not 0 <= steps < MAX_RANGE_LENGTH or (steps < 1 and start != stop):
-        raise InputError(
-            f"{start:g}:{step:g}:{stop:g} is not a usable range. Write START:STEP:STOP, as in 400:10:700."
-        )
+        raise InputError(f"{start:g}:{step:g}:{stop:g} is not a usable range. Write START:STEP:STOP, as in 400:10:700.")
     return tuple(round(start + index * step, 9) for index in range(math.floor(steps + 1e-9) + 1))
 
 

@@ -24,9 +24,7 @@ class Loader(yaml.SafeLoader):
         for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode):
                 if key.value in seen:
-                    raise ConstructorError(
-                        None, None, f"`{key.value}` is given twice; keep one", key.start_mark
-                    )
+                    raise ConstructorError(None, None, f"`{key.value}` is given twice; keep one", key.start_mark)
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
 
@@ -43,9 +41,7 @@ class Loader(yaml.SafeLoader):
 
 
 Loader.yaml_implicit_resolvers = {
-    first: [
-        (tag, form) for tag, form in resolvers if tag.removeprefix(TAG) not in ("int", "float", "timestamp")
-    ]
+    first: [(tag, form) for tag, form in resolvers if tag.removeprefix(TAG) not in ("int", "float", "timestamp")]
     for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
 }
 Loader.add_implicit_resolver(TAG + "int", re.compile(r"[-+]?\d+(_\d+)*$"), list("-+0123456789"))

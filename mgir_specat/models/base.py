@@ -10,6 +10,8 @@ from torch.nn import functional
 from ..errors import InputError
 from ..io.bands import describe_bands, same_bands
 from ..optics.camera import Camera
+from .card import ModelCard
+from .grid import Grid, interpolate
 
 
 class Reconstructor(nn.Module):
@@ -18,13 +20,22 @@ class Reconstructor(nn.Module):
     `wavelengths` are the bands that it was built for, and `settings` is its dataclass from `models.settings`.
     """
 
-    # Whether `forward` also takes `wavelengths=` and `size=`.
-    continuous: ClassVar[bool] = False
+    # Whether one set of weights serves any mask.
+    any_mask: ClassVar[bool] = False
+    sees_mask = True
+    # Working memory of a forward pass, for each voxel of the camera's cube. It decides when frames are tiled.
+    bytes_per_voxel = 64
 
     def __init__(self, wavelengths: Sequence[float], settings: Any) -> None:
         super().__init__()
         self.wavelengths = tuple(map(float, wavelengths))
         self.settings = settings
+        # How the weights were trained, if they came from a file.
+        self.card: ModelCard | None = None
+
+    def sample(self, measurement: Tensor, camera: Camera, grid: Grid) -> Tensor:
+        """The cube on any grid. A model that is not continuous gets there by linear interpolation."""
+        return interpolate(self(measurement, camera), camera.wavelengths, grid)
 
     def require_own_bands(self, camera: Camera) -> None:
         """For networks whose channels are bands."""
@@ -33,6 +44,19 @@ class Reconstructor(nn.Module):
                 f"This model works on {describe_bands(self.wavelengths)}, and the camera has "
                 f"{describe_bands(camera.wavelengths)}. Use the camera that it was trained for, or retrain it."
             )
+
+
+class ContinuousReconstructor(Reconstructor):
+    """A model that implements `sample`, and so gives its cube at any `wavelengths` and any `size`."""
+
+    def forward(
+        self,
+        measurement: Tensor,
+        camera: Camera,
+        wavelengths: Sequence[float] | None = None,
+        size: tuple[int, int] | None = None,
+    ) -> Tensor:
+        return self.sample(measurement, camera, Grid.over(camera, wavelengths, size))
 
 
 def spread_input(measurement: Tensor, camera: Camera) -> Tensor:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from ..errors import InputError
 from ..io.bands import band_widths, check_within, interpolation_matrix
@@ -51,9 +52,7 @@ class Camera:
         return cls.with_shifts(mask, wavelengths, [0] * len(wavelengths))
 
     @classmethod
-    def with_shifts(
-        cls, mask: Tensor | np.ndarray, wavelengths: Sequence[float], shifts: Sequence[float]
-    ) -> "Camera":
+    def with_shifts(cls, mask: Tensor | np.ndarray, wavelengths: Sequence[float], shifts: Sequence[float]) -> "Camera":
         """From a (1 or bands, H, W) mask and each band's shift, counted from any origin."""
         # Rounding keeps 3 * 0.1 * 10 from spilling into a fourth column.
         offsets = tuple(round(float(shift - min(shifts)), 6) for shift in shifts)
@@ -90,6 +89,16 @@ class Camera:
     @property
     def mask_hash(self) -> str:
         return hashlib.sha256(self.mask.detach().float().cpu().contiguous().numpy()).hexdigest()[:16]
+
+    @property
+    def fingerprint(self) -> str:
+        """Of the mask and the shifts together."""
+        return hashlib.sha256(f"{self.mask_hash} {self.shifts}".encode()).hexdigest()[:16]
+
+    def shifted_mask(self) -> Tensor:
+        """Each band's mask where it lands on the sensor, to the column: (1 or B, bands, H, W + span)."""
+        bands = zip(self.mask_cube.unbind(1), map(int, self.shifts), strict=True)
+        return torch.stack([functional.pad(mask, (shift, self.span - shift)) for mask, shift in bands], 1)
 
     def __repr__(self) -> str:
         return f"Camera({self.kind}, {self.size[0]}x{self.size[1]}x{self.bands})"

@@ -80,9 +80,7 @@ def image_grid(
 ) -> Iterator[np.ndarray]:
     """Close-set panels, (rows, columns), with these labels. `aspects` is each column's width over height."""
     ratios = np.broadcast_to(aspects, len(columns))
-    height = (
-        float(np.clip(PAGE_WIDTH / ratios.sum() * ratios.max(), NARROWEST_PANEL, WIDEST_PANEL)) / ratios.max()
-    )
+    height = float(np.clip(PAGE_WIDTH / ratios.sum() * ratios.max(), NARROWEST_PANEL, WIDEST_PANEL)) / ratios.max()
     size = (height * ratios.sum() + GAP * (len(columns) - 1), (height + GAP) * len(rows) - GAP)
     with drawing(path, *size) as figure:
         spacing = {"wspace": GAP / (height * ratios.mean()), "hspace": GAP / height}
@@ -113,9 +111,7 @@ def show(panel: Axes, image: np.ndarray, **options: Any) -> ScalarMappable:
 
 def stamp(panel: Axes, text: str) -> None:
     """A figure in a panel's top left corner."""
-    panel.text(
-        0.03, 0.97, text, color="white", size=6, va="top", transform=panel.transAxes, path_effects=DARK_EDGE
-    )
+    panel.text(0.03, 0.97, text, color="white", size=6, va="top", transform=panel.transAxes, path_effects=DARK_EDGE)
 
 
 def colour_bar(last_column: np.ndarray, colours: ScalarMappable, label: str, **options: Any) -> None:
@@ -123,9 +119,7 @@ def colour_bar(last_column: np.ndarray, colours: ScalarMappable, label: str, **o
     figure = last_column[0].figure
     top, bottom = last_column[0].get_position(), last_column[-1].get_position()
     inch = figure.dpi / figure.bbox.width
-    place = figure.add_axes(
-        (top.x1 + 1.5 * GAP * inch, bottom.y0 + 0.02, 0.07 * inch, top.y1 - bottom.y0 - 0.04)
-    )
+    place = figure.add_axes((top.x1 + 1.5 * GAP * inch, bottom.y0 + 0.02, 0.07 * inch, top.y1 - bottom.y0 - 0.04))
     figure.colorbar(colours, cax=place, label=label, **options)
 
 

@@ -25,9 +25,7 @@ LARGEST_BUBBLE = 700
 def _footnote(plot: Axes, comparison: Comparison, *lines: str) -> None:
     protocol = [f"Protocol: {comparison.protocol}."] if comparison.protocol else []
     text = "\n".join([" ".join([*protocol, *lines]), *caveats(comparison), *comparison.remarks[:1]]).strip()
-    plot.annotate(
-        text, (0, 0), (0, -30), xycoords="axes fraction", textcoords="offset points", va="top", size=5.5
-    )
+    plot.annotate(text, (0, 0), (0, -30), xycoords="axes fraction", textcoords="offset points", va="top", size=5.5)
 
 
 def save_sweep(path: str | Path, comparison: Comparison, metrics: Sequence[str] | None = None) -> None:
@@ -61,18 +59,14 @@ def _label_bubbles(plot: Axes, points: np.ndarray, radii: np.ndarray, labels: Se
     """Put each label where it covers least of the other labels and the bubbles. `radii` are in points."""
     centres = plot.transData.transform(points)
     pixels = plot.figure.dpi / 72
-    taken = [
-        Bbox([centre - reach, centre + reach]) for centre, reach in zip(centres, radii * pixels, strict=True)
-    ]
+    taken = [Bbox([centre - reach, centre + reach]) for centre, reach in zip(centres, radii * pixels, strict=True)]
 
     def covered(box: Bbox, others: Sequence[Bbox]) -> float:
         overlaps = (Bbox.intersection(box, other) for other in others)
         return sum(overlap.width * overlap.height for overlap in overlaps if overlap)
 
     for point, centre, radius, label in zip(points, centres, radii, labels, strict=True):
-        text = plot.annotate(
-            label, point, (0, 0), textcoords="offset points", ha="center", va="center", size=6
-        )
+        text = plot.annotate(label, point, (0, 0), textcoords="offset points", ha="center", va="center", size=6)
         half = np.array(text.get_window_extent().size) / 2 + pixels
         choices = []
         for direction in np.array([(1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, 1), (1, -1), (-1, -1)]):

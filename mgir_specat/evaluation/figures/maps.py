@@ -12,19 +12,14 @@ from .pictures import band_pictures
 from .scene import TRUTH, Scene, upper_level
 
 
-def save_error(
-    path: str | Path, scene: Scene, at: Sequence[float] | None = None, limit: float | None = None
-) -> None:
+def save_error(path: str | Path, scene: Scene, at: Sequence[float] | None = None, limit: float | None = None) -> None:
     """Absolute error, over all bands or at each wavelength in `at`, on one scale that ends at `limit`."""
     truth = scene.required_truth()
     rows = [(scene.band_name(band), [band]) for band in scene.pick_bands(at)] if at else []
     rows = rows or [("All bands", list(range(len(truth))))]
     errors = np.array(
         [
-            [
-                sum(np.abs(cube[band] - truth[band]) for band in bands) / len(bands)
-                for cube in scene.methods.values()
-            ]
+            [sum(np.abs(cube[band] - truth[band]) for band in bands) / len(bands) for cube in scene.methods.values()]
             for _, bands in rows
         ]
     )

@@ -14,9 +14,7 @@ from .scene import Scene, upper_level
 
 def band_pictures(scene: Scene, cube: np.ndarray, bands: Sequence[int]) -> list[np.ndarray]:
     gain = scene.brightness(bands)
-    return [
-        tinted(cube[band] * gain, scene.wavelengths[band] if scene.wavelengths else None) for band in bands
-    ]
+    return [tinted(cube[band] * gain, scene.wavelengths[band] if scene.wavelengths else None) for band in bands]
 
 
 def _show_zoomed(panels: Sequence[Axes], pictures: Sequence[np.ndarray], region: Region) -> None:
@@ -37,9 +35,7 @@ def save_rgb(path: str | Path, scene: Scene, region: Region | None = None) -> No
         _show_zoomed(panels[0], pictures, region or detailed_region(scene.reference))
 
 
-def save_bands(
-    path: str | Path, scene: Scene, region: Region | None = None, at: Sequence[float] | None = None
-) -> None:
+def save_bands(path: str | Path, scene: Scene, region: Region | None = None, at: Sequence[float] | None = None) -> None:
     """A row for each wavelength in `at` and a column for each method, with `region` enlarged."""
     bands = scene.pick_bands(at)
     region = region or detailed_region(scene.reference)
@@ -49,9 +45,7 @@ def save_bands(
             _show_zoomed(column, band_pictures(scene, cube, bands), region)
 
 
-def save_capture(
-    path: str | Path, scene: Scene, measurement: np.ndarray, at: Sequence[float] | None = None
-) -> None:
+def save_capture(path: str | Path, scene: Scene, measurement: np.ndarray, at: Sequence[float] | None = None) -> None:
     """A real capture, (H, W + span), then a row for each method: in colour and at each wavelength in `at`."""
     bands = scene.pick_bands(at)
     labels, cubes = zip(*scene.cubes, strict=True)

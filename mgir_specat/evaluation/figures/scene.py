@@ -99,9 +99,7 @@ def _open_methods(arguments: Iterable[str | Path], key: str | None) -> tuple[dic
     for label, path in map(split_label, map(str, arguments)):
         folders = sorted(cubes.parent for cubes in path.glob(f"*/{CUBES_FOLDER}"))
         if (path / RESULTS_FILE).is_file() and not (path / CUBES_FOLDER).is_dir():
-            raise InputError(
-                f"{path} holds scores and no cubes. Evaluate with --save-cubes, or name the cubes."
-            )
+            raise InputError(f"{path} holds scores and no cubes. Evaluate with --save-cubes, or name the cubes.")
         for source in folders or [path]:
             name = label or _label(source)
             if name in methods:
@@ -128,9 +126,7 @@ def _on_common_bands(name: str, methods: dict[str, Cube], truth: Cube | None) ->
         wavelengths = first.wavelengths
     if wavelengths is None and len(first.values) == len(BENCHMARK_WAVELENGTHS):
         wavelengths = BENCHMARK_WAVELENGTHS
-        notes.warning(
-            f"{name} has no wavelengths; the benchmark's {describe_bands(wavelengths)} are assumed."
-        )
+        notes.warning(f"{name} has no wavelengths; the benchmark's {describe_bands(wavelengths)} are assumed.")
     values = {label: cube.values for label, cube in methods.items()}
     return Scene(name, values, None if truth is None else truth.values, wavelengths)
 
@@ -153,10 +149,6 @@ def load_scene(
     common = [scene for scene in reference.cubes if all(scene in cubes for cubes in readers.values())]
     name = name or next(iter(common), "")
     if name not in common:
-        raise InputError(
-            f"Choose --scene from the scenes that every method has: {', '.join(common) or 'none'}."
-        )
+        raise InputError(f"Choose --scene from the scenes that every method has: {', '.join(common) or 'none'}.")
     cubes = {label: by_name[name]() for label, by_name in readers.items()}
-    return replace(
-        _on_common_bands(name, cubes, saved_truth.cubes[name]() if saved_truth else None), gain=gain
-    )
+    return replace(_on_common_bands(name, cubes, saved_truth.cubes[name]() if saved_truth else None), gain=gain)

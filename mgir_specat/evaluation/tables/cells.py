@@ -78,9 +78,7 @@ def mark_best(rivals: Iterable[Cell]) -> None:
     """Rank one score across methods, as printed, so that equal figures share a place. The last gets none."""
     scores = [cell for cell in rivals if isinstance(cell, Number) and cell.key in METRICS]
     if scores:
-        order = sorted(
-            {float(cell.shown) for cell in scores}, reverse=METRICS[scores[0].key].higher_is_better
-        )
+        order = sorted({float(cell.shown) for cell in scores}, reverse=METRICS[scores[0].key].higher_is_better)
         places = dict(zip(order, (1, 2)[: len(scores) - 1], strict=False))
         for cell in scores:
             cell.rank = places.get(float(cell.shown))

@@ -89,9 +89,7 @@ def find_results(arguments: Iterable[str | Path]) -> list[Results]:
         files = sorted(path.rglob(RESULTS_FILE)) if path.is_dir() else [path]
         files = [file for file in files if not file.parent.name.startswith(STAGING_PREFIX)]
         if not files:
-            raise InputError(
-                f"There is no {RESULTS_FILE} below {path}. `eval`, `score` and `train` write one."
-            )
+            raise InputError(f"There is no {RESULTS_FILE} below {path}. `eval`, `score` and `train` write one.")
         for file in files:
             results = Results.load(file)
             if label:

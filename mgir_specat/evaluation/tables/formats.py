@@ -67,9 +67,7 @@ def _widths(rows: list[list[str]]) -> list[int]:
 
 def _padded(table: Table, rows: list[list[str]], widths: list[int]) -> list[list[str]]:
     aligners = [str.ljust if is_text else str.rjust for is_text in _is_text(table)]
-    return [
-        [align(text, width) for align, text, width in zip(aligners, row, widths, strict=True)] for row in rows
-    ]
+    return [[align(text, width) for align, text, width in zip(aligners, row, widths, strict=True)] for row in rows]
 
 
 # The marks lead, so that the digits of a right-aligned column stay in line.
@@ -119,9 +117,7 @@ def to_csv(table: Table) -> str:
     """One record a row. Numbers are plain, a spread has its own column, and the notes are the last column."""
     columns: list[list[str]] = []
     for heading, *cells in zip(_flat_headings(table), *table.rows, strict=True):
-        plain = [
-            f"{cell.value:.6g}" if isinstance(cell, Number) else _escape_formula(cell or "") for cell in cells
-        ]
+        plain = [f"{cell.value:.6g}" if isinstance(cell, Number) else _escape_formula(cell or "") for cell in cells]
         columns.append([_escape_formula(heading), *plain])
         spreads = [cell.spread if isinstance(cell, Number) else None for cell in cells]
         if any(spread is not None for spread in spreads):
@@ -172,9 +168,7 @@ def _latex_heading(table: Table) -> list[str]:
     groups = _groups(table)
     if len(groups) == 1:
         return lines
-    titles = [
-        rf"\multicolumn{{{stop - start}}}{{c}}{{{_escape_latex(name)}}}" for name, start, stop in groups
-    ]
+    titles = [rf"\multicolumn{{{stop - start}}}{{c}}{{{_escape_latex(name)}}}" for name, start, stop in groups]
     rules = [rf"\cmidrule(lr){{{start + 1}-{stop}}}" for name, start, stop in groups if name]
     return [" & ".join(titles) + r" \\", " ".join(rules), *lines]
 

@@ -33,8 +33,7 @@ def _kaist_entry(method: str, row: dict[str, Any]) -> Entry:
     if "gmacs" in row:
         overall |= {"parameters": [row["million_parameters"] * 1e6], "macs": [row["gmacs"] * 1e9]}
     by_scene = {
-        scene: {metric: [row[metric][index]] for metric in KAIST_METRICS}
-        for index, scene in enumerate(KAIST_SCENES)
+        scene: {metric: [row[metric][index]] for metric in KAIST_METRICS} for index, scene in enumerate(KAIST_SCENES)
     }
     return Entry(method + QUOTED, KAIST_GRID, overall, by_scene)
 
@@ -46,9 +45,7 @@ def _misprints(method: str, row: dict[str, Any]) -> list[str]:
         *scenes, printed = row[key]
         label, decimals, _ = METRICS[key]
         if abs(fmean(scenes) - printed) > 10**-decimals:
-            remarks.append(
-                f"{method}'s {label} is printed as {printed}; its scenes average {fmean(scenes):.3f}."
-            )
+            remarks.append(f"{method}'s {label} is printed as {printed}; its scenes average {fmean(scenes):.3f}.")
     return remarks
 
 

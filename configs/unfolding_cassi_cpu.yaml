@@ -1,0 +1,6 @@
+# As unfolding_filter_cpu, for CASSI. Crops are wide, so that most columns see every band.
+extends: unfolding_filter_cpu
+model: {args: {start_iterations: 10}}
+camera: {mask: random}
+data: {crop: [32, 128]}
+train: {batch_size: 2}

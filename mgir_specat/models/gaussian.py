@@ -1,0 +1,158 @@
+"""The best linear estimate of a cube under a Gaussian prior, by preconditioned conjugate gradients.
+
+A cube is a few coefficient images times smooth functions of wavelength. The prior gives each image a
+power spectrum, so its covariance S is a product with an FFT, and the estimate is S Aᵀ (A S Aᵀ + noise)⁻¹ y.
+A S Aᵀ is nearly a convolution, since a mask looks alike everywhere; the inverse of that convolution is the
+preconditioner. It undoes the blur of dispersion, which plain back-projection takes hundreds of steps over.
+"""
+
+import math
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.fft import irfft2, rfft2
+
+from ..optics.camera import Camera
+from .grid import constant, interpolate_axis
+
+KNOTS = 128
+# Of reflectance against wavelength, as a share of the camera's range, and the variance of a flat spectrum.
+CORRELATION_LENGTH, GREY_VARIANCE = 0.36, 1.5
+# Assuming too much noise costs little, and too little costs a lot.
+CAUTION = 2.0
+# Keeps an all-black frame from dividing by zero.
+TINY = 1e-20
+
+
+@cache
+def _eigenfunctions() -> tuple[np.ndarray, np.ndarray]:
+    knots = np.linspace(0, 1, KNOTS)
+    distance = math.sqrt(3) * np.abs(knots[:, None] - knots) / CORRELATION_LENGTH
+    variances, functions = np.linalg.eigh(GREY_VARIANCE + (1 + distance) * np.exp(-distance))
+    return (functions * np.sign(functions[0]) * math.sqrt(KNOTS))[:, ::-1], variances[::-1] / variances[-1]
+
+
+def smooth_spectra(rank: int) -> tuple[Tensor, Tensor]:
+    """The leading eigenfunctions of a Matérn covariance, (knots, rank), and their relative variances."""
+    functions, variances = _eigenfunctions()
+    return torch.tensor(functions[:, :rank].tolist()), torch.tensor(variances[:rank].tolist())
+
+
+def basis_at(table: Tensor, camera: Camera, wavelengths: tuple[float, ...]) -> Tensor:
+    """(bands, rank): the tabled functions, stretched over the camera's range, at these wavelengths."""
+    low, extent = camera.wavelengths[0], max(camera.wavelengths[-1] - camera.wavelengths[0], 1e-6)
+    knots = tuple((wavelength - low) / extent * (len(table) - 1) for wavelength in wavelengths)
+    return interpolate_axis(table, 0, constant(knots, table.device))
+
+
+def mix(matrix: Tensor, images: Tensor) -> Tensor:
+    """(N, C) times (B, C, H, W)."""
+    return (matrix.expand(len(images), -1, -1) @ images.flatten(2)).unflatten(2, images.shape[2:])
+
+
+def exposure(measurement: Tensor, camera: Camera) -> Tensor:
+    """The scene's mean value, (B, 1, 1)."""
+    light = camera.mask.mean((1, 2, 3)) * (camera.bands * camera.size[0] * camera.size[1])
+    return (measurement.abs().sum((1, 2)) / light.clamp_min(TINY)).clamp_min(TINY)[:, None, None]
+
+
+class Prior(NamedTuple):
+    """Each coefficient image's variance, and the corner frequency and exponent of its power's fall."""
+
+    variance: Tensor
+    corner: Tensor
+    exponent: Tensor
+
+    @classmethod
+    def natural(cls, variance: Tensor, corner: float = 0.05) -> "Prior":
+        """Colour is smoother than brightness."""
+        exponent = torch.cat([torch.full_like(variance[:1], 1.3), torch.full_like(variance[1:], 1.8)])
+        return cls(variance, torch.full_like(variance, corner), exponent)
+
+    def power(self, size: tuple[int, int]) -> Tensor:
+        """(rank, H, W // 2 + 1), for `rfft2`."""
+        variance, corner, exponent = (values[:, None, None] for values in self)
+        rows, columns = (torch.arange(n, device=variance.device) * (math.pi / n) for n in size)
+        frequency = (rows.sin()[:, None] ** 2 + columns[: size[1] // 2 + 1].sin() ** 2) / math.pi**2
+        shape = torch.exp(-exponent * torch.log1p(frequency / corner**2))
+        return shape * (variance / shape.mean((1, 2), keepdim=True))
+
+
+def _dot(first: Tensor, second: Tensor) -> Tensor:
+    return (first * second).sum((1, 2), keepdim=True)
+
+
+class SubspaceCamera:
+    """A camera that takes coefficient images, (B, rank, H, W). Use it with autocast off."""
+
+    def __init__(self, camera: Camera, basis: Tensor) -> None:
+        self.camera, self.basis = camera, basis
+        size = camera.measurement_size
+        # A few of a filter array's bands are enough to tell how its mask varies from pixel to pixel.
+        mask = camera.mask[:, :: max(camera.mask.shape[1] // 4, 1)].to(basis.dtype)
+        self.mask_correlation = irfft2(_power(rfft2(mask, size)).mean(1, keepdim=True), size) / mask[0, 0].numel()
+        frequencies = torch.arange(size[1] // 2 + 1, device=basis.device) * (2 * math.pi / size[1])
+        phases = (constant(camera.shifts, basis.device)[:, None] * frequencies).to(basis.dtype)
+        # How much of each coefficient image survives being smeared along a row, by frequency.
+        self.smear = ((basis.T @ phases.cos()) ** 2 + (basis.T @ phases.sin()) ** 2)[:, None]
+
+    def __call__(self, coefficients: Tensor) -> Tensor:
+        return self.camera(mix(self.basis, coefficients))
+
+    def adjoint(self, measurement: Tensor) -> Tensor:
+        return mix(self.basis.T, self.camera.adjoint(measurement))
+
+    def expected_power(self, prior: Prior) -> Tensor:
+        """The power spectrum of a measurement under the prior: A S Aᵀ as a convolution."""
+        size = self.camera.measurement_size
+        masked = rfft2(irfft2(prior.power(size), size) * self.mask_correlation).real
+        power = (masked * self.smear).sum(1)
+        return torch.maximum(power, 1e-7 * power.mean((1, 2), keepdim=True) + TINY)
+
+    def noise_ratio(self, measurement: Tensor, expected: Tensor) -> Tensor:
+        """The noise's variance over the scene's, (B, 1, 1), on the scale of `expected`.
+
+        Dispersion leaves almost no signal at some frequencies, so what is found there is noise.
+        """
+        found = _power(rfft2(measurement))
+        if not self.camera.span:
+            return found.new_zeros(len(found), 1, 1)
+        weakness = expected**-2
+        floor = _dot(found, weakness) / weakness.sum((1, 2), keepdim=True)
+        strength = 1 / (expected + expected.mean((1, 2), keepdim=True))
+        level = (_dot(found, strength) / _dot(expected, strength)).clamp_min(TINY)
+        return CAUTION * floor / level
+
+    def solve(
+        self, residual: Tensor, prior: Prior, iterations: int, noise: Tensor, expected: Tensor | None = None
+    ) -> Tensor:
+        """The coefficient images that explain `residual`."""
+        size, power = self.camera.size, prior.power(self.camera.size)
+        whitening = 1 / ((self.expected_power(prior) if expected is None else expected) + noise)
+        solution: Tensor | float = 0.0
+        direction, agreement = None, None
+        for _ in range(iterations):
+            whitened = irfft2(rfft2(residual) * whitening, residual.shape[1:])
+            previous, agreement = agreement, _dot(residual, whitened) + TINY
+            direction = whitened if direction is None else whitened + agreement / previous * direction
+            change = irfft2(rfft2(self.adjoint(direction)) * power, size)
+            effect = self(change) + noise * direction
+            length = agreement / (_dot(direction, effect) + 1e-12)
+            solution = solution + length[..., None] * change
+            residual = residual - length * effect
+        assert isinstance(solution, Tensor)
+        return solution
+
+    def first_estimate(self, measurement: Tensor, variance: Tensor, iterations: int) -> tuple[Tensor, Tensor]:
+        """Coefficient images under the natural prior, and the noise ratio."""
+        prior = Prior.natural(variance)
+        expected = self.expected_power(prior)
+        noise = self.noise_ratio(measurement, expected)
+        return self.solve(measurement, prior, iterations, noise, expected), noise
+
+
+def _power(spectrum: Tensor) -> Tensor:
+    return spectrum.real**2 + spectrum.imag**2

@@ -1,0 +1,74 @@
+"""Running any model on a frame of any size."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import torch
+from torch import Tensor
+
+from ..errors import InputError, notes
+from ..optics.camera import Camera
+from .base import Reconstructor
+from .grid import Grid, interpolate
+
+# Frames whose forward pass would need more than this are tiled. It is the same on every machine, so that
+# results are too.
+WORKING_BYTES = 2 * 2**30
+# Rows that neighbouring tiles share. Tiles start on multiples of it, as the networks' windows do.
+OVERLAP = 32
+
+
+@torch.no_grad()
+def reconstruct(
+    model: Reconstructor,
+    measurement: Tensor,
+    camera: Camera,
+    wavelengths: Sequence[float] | None = None,
+    size: tuple[int, int] | None = None,
+    *,
+    interpolated: bool = False,
+    tile_rows: int | None = None,
+) -> Tensor:
+    """(B, H, W + span) to (B, bands, H, W), or to `wavelengths` and `size`, with any model.
+
+    `interpolated` reaches those by plain interpolation, even where the model is continuous. Large frames go
+    in tiles of whole rows: light is dispersed along a row, so each tile is a complete measurement.
+    """
+    measurement = camera.checked(measurement)
+    grid = Grid.over(camera, wavelengths, size)
+    height, width = camera.size
+
+    def sample(rows: Tensor, part: Camera, where: Grid) -> Tensor:
+        if interpolated:
+            return interpolate(model(rows, part), part.wavelengths, where)
+        return model.sample(rows, part, where)
+
+    row_bytes = len(measurement) * model.bytes_per_voxel * camera.bands * width
+    tile_rows = tile_rows or max(WORKING_BYTES // row_bytes, 3 * OVERLAP)
+    if tile_rows >= height:
+        return sample(measurement, camera, grid)
+    if tile_rows < 2 * OVERLAP:
+        raise InputError(f"Tiles must have at least {2 * OVERLAP} rows, not {tile_rows}.")
+
+    stride = (tile_rows // OVERLAP - 1) * OVERLAP
+    tops = range(0, height - OVERLAP, stride)
+    notes.warning(f"The {height}x{width} frame goes in {len(tops)} overlapping tiles of {stride + OVERLAP} rows.")
+    cube = measurement.new_zeros(len(measurement), len(grid.wavelengths), *grid.size)
+    for top, next_top in pairwise([*tops, None]):
+        bottom = height if next_top is None else next_top + OVERLAP
+        weight = _fade_in(grid.rows - top) if top else torch.ones_like(grid.rows)
+        if next_top is not None:
+            weight = weight - _fade_in(grid.rows - next_top)
+        covered = weight.nonzero()[:, 0].tolist()
+        if covered:
+            rows = slice(covered[0], covered[-1] + 1)
+            where = replace(grid, rows=grid.rows[rows] - top, regular=False)
+            tile = sample(measurement[:, top:bottom], camera.crop(top, 0, bottom - top, width), where)
+            cube[:, :, rows].addcmul_(tile, weight[rows, None])
+    return cube
+
+
+def _fade_in(rows: Tensor) -> Tensor:
+    """Rises over the middle half of the overlap; a tile's outermost rows, its worst, are not used."""
+    return ((rows + 0.5 - OVERLAP / 4) / (OVERLAP / 2)).clamp(0, 1)

@@ -1,0 +1,130 @@
+"""Attention within windows of pixels, and attention between channels."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ..base import full_precision
+from .basic import ChannelNorm, Depthwise, in_strips, works_in_pieces
+
+
+def relative_positions(window: Sequence[int]) -> Tensor:
+    """For each pair of a window's cells, the row of their offset in a table of all offsets."""
+    cells = torch.cartesian_prod(*map(torch.arange, window))
+    index = torch.zeros(len(cells), len(cells), dtype=torch.long)
+    for position, size in zip(cells.T, window, strict=True):
+        index = index * (2 * size - 1) + position[:, None] - position + size - 1
+    return index
+
+
+class TokenAttention(nn.Module):
+    """Multi-head self-attention on (B, C, groups, tokens), within each group, after a LayerNorm.
+
+    With a `window`, the tokens are its cells and each offset between two of them has a learned bias.
+    """
+
+    positions: Tensor
+
+    def __init__(self, width: int, heads: int, window: Sequence[int] | None) -> None:
+        super().__init__()
+        self.heads = heads
+        self.norm = ChannelNorm(width)
+        self.qkv = nn.Conv2d(width, 3 * width, 1)
+        self.project = nn.Conv2d(width, width, 1)
+        self.offset_bias = None
+        if window is not None:
+            offsets = math.prod(2 * size - 1 for size in window)
+            self.offset_bias = nn.Parameter(nn.init.trunc_normal_(torch.empty(offsets, heads), std=0.02))
+            self.register_buffer("positions", relative_positions(window), persistent=False)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        bias = None if self.offset_bias is None else self.offset_bias.T[:, self.positions][None].contiguous()
+        return in_strips(lambda strip: self._attend(strip, bias), tokens, growth=4)
+
+    def _attend(self, tokens: Tensor, bias: Tensor | None) -> Tensor:
+        batch, width, groups, length = tokens.shape
+        packed = self.qkv(self.norm(tokens)).permute(0, 2, 3, 1)
+        packed = packed.reshape(batch * groups, length, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
+        head_width = width // self.heads
+        if bias is not None and bias.requires_grad and works_in_pieces(tokens):
+            # The CPU's fused kernel gives the bias no gradient, and torch's fallback is slower than this.
+            query, key, value = packed.contiguous()
+            mixed = ((query * head_width**-0.5) @ key.mT + bias.to(query.dtype)).softmax(-1) @ value
+        else:
+            if tokens.is_cuda:
+                # CUDA's fused kernels need heads of a multiple of 8 channels; zeros change no score.
+                packed = functional.pad(packed, (0, -head_width % 8))
+            query, key, value = packed
+            bias = None if bias is None else bias.to(query.dtype)
+            mixed = functional.scaled_dot_product_attention(query, key, value, bias, scale=head_width**-0.5)
+        mixed = mixed[..., :head_width].transpose(1, 2).reshape(batch, groups, length, width)
+        return self.project(mixed.permute(0, 3, 1, 2))
+
+
+class WindowAttention(TokenAttention):
+    """x + W-MSA(LN x), or SW-MSA with a `shift`. Shifted windows wrap round unmasked, as in SPECAT's release."""
+
+    def __init__(self, width: int, heads: int, size: int, shift: int) -> None:
+        super().__init__(width, heads, (size, size))
+        self.size, self.shift = size, shift
+
+    def forward(self, features: Tensor) -> Tensor:
+        batch, width, rows, columns = features.shape
+        size, shift = self.size, self.shift
+        pixels = features.permute(0, 2, 3, 1)
+        if shift:
+            pixels = pixels.roll((-shift, -shift), (1, 2))
+        tiles = pixels.reshape(batch, rows // size, size, columns // size, size, width).transpose(2, 3)
+        mixed = super().forward(tiles.reshape(batch, -1, size * size, width).permute(0, 3, 1, 2))
+        mixed = mixed.permute(0, 2, 3, 1).reshape(tiles.shape).transpose(2, 3)
+        pixels = (tiles.transpose(2, 3) + mixed).reshape(batch, rows, columns, width)
+        if shift:
+            pixels = pixels.roll((shift, shift), (1, 2))
+        return pixels.permute(0, 3, 1, 2)
+
+
+class SpectralAttention(nn.Module):
+    """Attention between channels, over the whole image (SPECAT Eqs. 6, 8 and 9; MST's S-MSA).
+
+    Queries and keys are never formed: their products and lengths all follow from the features' C x C Gram
+    matrix, and the output projection folds into the attention weights.
+    """
+
+    same_head: Tensor
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.query = nn.Linear(width, width, bias=False)
+        self.key = nn.Linear(width, width, bias=False)
+        self.value = nn.Conv2d(width, width, 1, bias=False)
+        self.sharpness = nn.Parameter(torch.ones(heads))
+        self.project = nn.Linear(width, width)
+        self.position = nn.Sequential(Depthwise(width, 3), nn.GELU(), Depthwise(width, 3))
+        head = torch.arange(width) // (width // heads)
+        self.register_buffer("same_head", head[:, None] == head, persistent=False)
+
+    def forward(self, features: Tensor, guide: Tensor | None) -> Tensor:
+        """`guide`, the mask's attention, multiplies the values."""
+        values = self.value(features)
+        guided = values if guide is None else values * guide
+        mixed = torch.baddbmm(self.project.bias, _pixels(guided), self._mixing(features).mT)
+        return self.position(values) + mixed.unflatten(1, features.shape[2:]).permute(0, 3, 1, 2)
+
+    def _mixing(self, features: Tensor) -> Tensor:
+        with full_precision(features):
+            query, key = self.query.weight, self.key.weight
+            pixels = _pixels(features).to(query.dtype)
+            gram = pixels.mT @ pixels
+            query_gram, key_gram = query @ gram, key @ gram
+            query_scale = (query_gram * query).sum(-1).clamp_min(1e-24).rsqrt()
+            key_scale = (key_gram * key).sum(-1).clamp_min(1e-24).rsqrt()
+            sharpness = self.sharpness[:, None].expand(-1, len(key) // len(self.sharpness)).flatten()
+            scores = (key_gram @ query.T) * (sharpness * key_scale)[:, :, None] * query_scale[:, None]
+            return self.project.weight @ scores.masked_fill(~self.same_head, -math.inf).softmax(-1)
+
+
+def _pixels(images: Tensor) -> Tensor:
+    return images.permute(0, 2, 3, 1).flatten(1, 2)

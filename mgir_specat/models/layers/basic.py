@@ -1,0 +1,108 @@
+"""Convolutions, norms and the convolutional feed-forward layer."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
+
+# Elements of an intermediate result that stay in a CPU's cache while the next layer reads them.
+CACHE_ELEMENTS = 2**20
+
+
+def channels_last(images: Tensor) -> Tensor:
+    return images.contiguous(memory_format=torch.channels_last)
+
+
+def works_in_pieces(like: Tensor) -> bool:
+    """Small pieces pay on a CPU; a GPU, and the compiler, want the whole tensor."""
+    return like.device.type == "cpu" and not torch.compiler.is_compiling()
+
+
+def in_strips(layer: Callable[[Tensor], Tensor], images: Tensor, growth: int, halo: int = 0) -> Tensor:
+    """`layer(images)`, a few rows at a time, for a layer that sees `halo` rows either way.
+
+    `growth` is how many times larger its intermediates are than its input. Those of a large image are not
+    kept for the backward pass but made again, which is about as quick as fetching them from memory.
+    """
+    height = images.shape[2]
+    rows = max(CACHE_ELEMENTS * height // (growth * images[0].numel()), 16 * halo, 1)
+    if not works_in_pieces(images) or (4 if images.requires_grad else 2) * rows > height:
+        return layer(images)
+    samples = []
+    for sample in images.split(1):
+        strips = sample.split(rows, 2)
+        outputs = []
+        for index, strip in enumerate(strips):
+            above = [strips[index - 1][:, :, -halo:]] if halo and index else []
+            below = [strips[index + 1][:, :, :halo]] if halo and index + 1 < len(strips) else []
+            padded = channels_last(torch.cat([*above, strip, *below], 2) if halo else strip)
+            output = checkpoint(layer, padded, use_reentrant=False) if padded.requires_grad else layer(padded)
+            outputs.append(output.narrow(2, halo * len(above), strip.shape[2]).permute(0, 2, 3, 1)[0])
+        samples += outputs
+    return torch.cat(samples).unflatten(0, (len(images), height)).permute(0, 3, 1, 2)
+
+
+class ChannelNorm(nn.LayerNorm):
+    """LayerNorm over the channels of each pixel."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        return super().forward(images.movedim(1, -1)).movedim(-1, 1)
+
+
+class _WideDepthwise(torch.autograd.Function):
+    """oneDNN's fast weight gradient stops at kernels three columns wide; two such calls beat its fallback."""
+
+    @staticmethod
+    def forward(ctx: Any, images: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(images, weight)
+        return functional.conv2d(images, weight, bias, padding=2, groups=len(weight))
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, Tensor | None]:
+        images, weight = (saved.to(gradient.dtype) for saved in ctx.saved_tensors)
+        channels, gradient = len(weight), channels_last(gradient)
+        by_images = None
+        if ctx.needs_input_grad[0]:
+            by_images = functional.conv2d(gradient, weight.flip(2, 3), padding=2, groups=channels)
+        padded = functional.pad(images, (2, 2))
+        left, right = (
+            nn.grad.conv2d_weight(half, (channels, 1, 5, 3), gradient, padding=(2, 0), groups=channels)
+            for half in (channels_last(padded[..., :-2]), channels_last(padded[..., 2:]))
+        )
+        by_bias = gradient.sum((0, 2, 3)) if ctx.needs_input_grad[2] else None
+        return by_images, torch.cat([left, right[..., 1:]], 3), by_bias
+
+
+class Depthwise(nn.Conv2d):
+    """A depthwise convolution that keeps the size."""
+
+    def __init__(self, channels: int, size: int, bias: bool = False) -> None:
+        super().__init__(channels, channels, size, padding=size // 2, groups=channels, bias=bias)
+
+    def forward(self, images: Tensor) -> Tensor:
+        if self.kernel_size == (5, 5) and works_in_pieces(images) and torch.is_grad_enabled():
+            return _WideDepthwise.apply(images, self.weight, self.bias)
+        return super().forward(images)
+
+
+class FeedForward(nn.Module):
+    """x + F(x), where F is LayerNorm, 1x1, GELU, depthwise 3x3, GELU, 1x1."""
+
+    GROWTH = 4
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.norm = ChannelNorm(width)
+        self.expand = nn.Conv2d(width, self.GROWTH * width, 1, bias=False)
+        self.mix = Depthwise(self.GROWTH * width, 3)
+        self.reduce = nn.Conv2d(self.GROWTH * width, width, 1, bias=False)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return in_strips(self._whole, features, self.GROWTH, halo=1)
+
+    def _whole(self, features: Tensor) -> Tensor:
+        hidden = functional.gelu(self.expand(self.norm(features)))
+        return features + self.reduce(functional.gelu(self.mix(hidden)))

@@ -1,0 +1,99 @@
+"""MST (Cai et al., CVPR 2022) and MST++ (CVPR Workshops 2022), for any size and band count."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from ..optics.camera import Camera
+from .base import Reconstructor, pad_to_multiple, spread_input
+from .grid import constant
+from .layers.attention import SpectralAttention
+from .layers.basic import Depthwise, FeedForward, channels_last
+from .layers.unet import AttentionUNet
+from .settings import MstPlusPlusSettings, MstSettings
+
+
+class MaskGuidance(nn.Module):
+    """The mask-guided mechanism: attention on the shifted mask, shifted back channel by channel."""
+
+    def __init__(self, width: int, level: int) -> None:
+        super().__init__()
+        self.level = level
+        self.embed = nn.Conv2d(width, width, 1)
+        self.mix = nn.Conv2d(width, width, 1)
+        self.spread = Depthwise(width, 5, bias=True)
+
+    def forward(self, shifted_mask: Tensor, shifts: Tensor, columns: int) -> Tensor:
+        mask = self.embed(shifted_mask)
+        guide = torch.addcmul(mask, mask, self.spread(self.mix(mask)).sigmoid_())
+        if guide.shape[3] == columns:
+            return guide
+        # A level down, each band is two channels and each column is two.
+        position = torch.arange(mask.shape[1], device=shifts.device) / 2**self.level
+        band = position.long()
+        shift = shifts[band].lerp(shifts[(band + 1).clamp_max(len(shifts) - 1)], position.frac())
+        source = torch.arange(columns, device=shifts.device)[:, None] + (shift / 2**self.level).long()
+        index = source.expand(len(guide), guide.shape[2], -1, -1)
+        return guide.permute(0, 2, 3, 1).gather(2, index).permute(0, 3, 1, 2)
+
+
+class SpectralBlock(nn.Module):
+    """MSAB: spectral attention, guided by the mask or not, and a feed-forward layer."""
+
+    def __init__(self, width: int, level: int, guided: bool = False) -> None:
+        super().__init__()
+        self.guidance = MaskGuidance(width, level) if guided else None
+        self.spectral = SpectralAttention(width, heads=2**level)
+        self.feed_forward = FeedForward(width)
+
+    def forward(self, features: Tensor, mask: Tensor | None, shifts: Tensor | None = None) -> Tensor:
+        guide = None if self.guidance is None else self.guidance(mask, shifts, features.shape[3])
+        return self.feed_forward(self.spectral(features, guide).add_(features))
+
+
+class Mst(Reconstructor):
+    def __init__(self, wavelengths: Sequence[float], settings: MstSettings) -> None:
+        super().__init__(wavelengths, settings)
+        bands = len(wavelengths)
+        self.unet = AttentionUNet(
+            bands, bands, settings.blocks, lambda width, level: SpectralBlock(width, level, True), masked=True
+        )
+
+    def forward(self, measurement: Tensor, camera: Camera) -> Tensor:
+        self.require_own_bands(camera)
+        multiple = 1 << (len(self.settings.blocks) - 1)
+        cube = pad_to_multiple(spread_input(measurement, camera), multiple)
+        mask = replace(camera, mask=pad_to_multiple(camera.mask, multiple)).shifted_mask()
+        output = self.unet(cube, channels_last(mask), shifts=constant(camera.shifts, cube.device))
+        return output[..., : camera.size[0], : camera.size[1]]
+
+
+class MstPlusPlus(Reconstructor):
+    MULTIPLE = 8
+
+    def __init__(self, wavelengths: Sequence[float], settings: MstPlusPlusSettings) -> None:
+        super().__init__(wavelengths, settings)
+        bands = len(wavelengths)
+        self.fuse = nn.Conv2d(2 * bands, bands, 1)
+        self.stem = nn.Conv2d(bands, bands, 3, padding=1, bias=False)
+        self.body = nn.Sequential(
+            *(
+                AttentionUNet(bands, bands, (1, 1, 1), SpectralBlock, masked=False, stem_slope=1)
+                for _ in range(settings.stages)
+            )
+        )
+        self.head = nn.Conv2d(bands, bands, 3, padding=1, bias=False)
+        for attention in self.modules():
+            if isinstance(attention, SpectralAttention):
+                for layer in (attention.query, attention.key, attention.value, attention.project):
+                    nn.init.trunc_normal_(layer.weight, std=0.02)
+                nn.init.zeros_(attention.project.bias)
+
+    def forward(self, measurement: Tensor, camera: Camera) -> Tensor:
+        self.require_own_bands(camera)
+        cube = spread_input(measurement, camera)
+        inputs = torch.cat([cube, camera.mask_cube.expand_as(cube)], 1)
+        features = self.stem(self.fuse(channels_last(pad_to_multiple(inputs, self.MULTIPLE))))
+        return (features + self.head(self.body(features)))[..., : camera.size[0], : camera.size[1]]

@@ -1,0 +1,61 @@
+"""A model together with the camera that it is to be used with."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from ..errors import notes
+from ..optics.camera import Camera
+from ..optics.loading import build_camera, with_run_camera
+from ..optics.settings import CameraConfig
+from .base import Reconstructor
+from .card import ModelCard
+from .loading import PRETRAINED, Pretrained, load_model, read_any_weights, weights_file
+from .registry import SOLVERS
+
+
+def _card(source: str) -> ModelCard | None:
+    return None if source in (PRETRAINED, *SOLVERS) else read_any_weights(weights_file(source))[1]
+
+
+def own_class(source: str) -> str | None:
+    """The model that a weights file names. Nothing is imported."""
+    card = _card(source)
+    return card.model["name"] if card else None
+
+
+def camera_for(sources: Sequence[str], config: CameraConfig, frame: tuple[int, int] | None = None) -> Camera:
+    """What `config` leaves open comes from the first weights that this package trained, and their run folder."""
+    for source in sources:
+        if card := _card(source):
+            return build_camera(with_run_camera(config, source), card.camera_wavelengths, card.shifts, frame)
+    return build_camera(config, frame=frame)
+
+
+def load_pair(
+    source: str,
+    config: CameraConfig,
+    device: torch.device,
+    *,
+    any_mask: bool = False,
+    frame: tuple[int, int] | None = None,
+    **model_options: Any,
+) -> tuple[Reconstructor, Camera]:
+    """Both on `device`."""
+    camera = camera_for([source], config, frame)
+    return load_for(source, camera, any_mask=any_mask, **model_options).to(device), camera.to(device)
+
+
+def load_for(source: str, camera: Camera, *, any_mask: bool = False, **model_options: Any) -> Reconstructor:
+    """The model, if it suits this camera."""
+    model = load_model(source, wavelengths=camera.wavelengths, **model_options)
+    if isinstance(model, Pretrained):
+        model = model.pick(camera)
+    if not model.any_mask:
+        model.require_own_bands(camera)
+    if model.card is not None and not any_mask:
+        model.card.check_camera(camera, model.any_mask, source)
+        if not model.any_mask and model.card.mask_hash is None:
+            notes.warning(f"{source} does not record its mask. Any other than the one it was trained on gives noise.")
+    return model

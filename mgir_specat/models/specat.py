@@ -1,0 +1,79 @@
+"""SPECAT (Yao, Liu, Yuan and Fang, CVPR 2024), as its authors released it, for any size and band count."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from ..errors import InputError
+from ..optics.camera import Camera
+from .base import Reconstructor, pad_to_multiple, spread_input
+from .layers.attention import SpectralAttention, WindowAttention
+from .layers.basic import Depthwise, FeedForward, channels_last
+from .layers.unet import AttentionUNet
+from .settings import SpecatSettings
+
+WINDOW = 8
+SPATIAL_HEADS = 2
+
+
+class CumulativeAttentionBlock(nn.Module):
+    """CAB (Fig. 3): spatial attention (Eqs. 3-5), then spectral attention under the mask's (Eqs. 6-9)."""
+
+    def __init__(self, width: int, heads: int, attention: str) -> None:
+        super().__init__()
+        self.spatial = None
+        if attention != "spectral":
+            self.spatial = nn.Sequential(
+                WindowAttention(width, SPATIAL_HEADS, WINDOW, shift=0),
+                WindowAttention(width, SPATIAL_HEADS, WINDOW, shift=WINDOW // 2),
+                FeedForward(width),
+            )
+            self.gate = Depthwise(width, 5)
+        self.mask_attention = Depthwise(width, 5, bias=True) if attention == "full" else None
+        self.spectral = SpectralAttention(width, heads)
+        self.feed_forward = FeedForward(width)
+
+    def forward(self, features: Tensor, mask: Tensor) -> Tensor:
+        attended, guide = features, None
+        if self.spatial is not None:
+            attended = self.spatial(features) * self.gate(mask).add_(mask)
+        if self.mask_attention is not None:
+            guide = torch.addcmul(mask, mask, self.mask_attention(mask).sigmoid_())
+        return self.feed_forward(self.spectral(attended, guide).add_(features))
+
+
+class Specat(Reconstructor):
+    def __init__(self, wavelengths: Sequence[float], settings: SpecatSettings) -> None:
+        super().__init__(wavelengths, settings)
+        bands = len(wavelengths)
+        width = settings.width or bands + bands % 2
+        masked = settings.attention != "spectral"
+        self.multiple = (WINDOW if masked else 1) << (len(settings.blocks) - 1)
+        self.mask_stem = nn.Conv2d(bands, width, 1) if masked and width != bands else nn.Identity()
+        self.unet = AttentionUNet(
+            bands,
+            width,
+            settings.blocks,
+            lambda channels, level: CumulativeAttentionBlock(channels, 2**level, settings.attention),
+            masked,
+        )
+
+    def forward(self, measurement: Tensor, camera: Camera) -> Tensor:
+        self.require_own_bands(camera)
+        cube = pad_to_multiple(spread_input(measurement, camera), self.multiple)
+        mask = self.mask_stem(channels_last(pad_to_multiple(camera.mask_cube, self.multiple)))
+        return self.unet(cube, mask)[..., : camera.size[0], : camera.size[1]]
+
+
+def spatial_attention_maps(model: nn.Module, measurement: Tensor, camera: Camera) -> Tensor:
+    """What the first block's spatial attention puts out (Fig. 6), as (B, channels, H, W)."""
+    blocks = (module for module in model.modules() if isinstance(module, CumulativeAttentionBlock))
+    first = next(blocks, None)
+    if first is None or first.spatial is None:
+        raise InputError("Spatial-attention maps need a SPECAT model that has spatial attention.")
+    maps: list[Tensor] = []
+    with torch.no_grad(), first.spatial.register_forward_hook(lambda _, __, output: maps.append(output)):
+        model(measurement, camera)
+    height, width = camera.size
+    return maps[0][..., :height, :width]

@@ -1,0 +1,120 @@
+"""This project's own model: a linear estimate, refined by small U-Nets that take turns with the physics.
+
+The state is a few coefficient images on smooth functions of wavelength. The camera enters only through its
+operator, so one set of weights serves any mask, size, dispersion and band list.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ..optics.camera import Camera
+from .base import ContinuousReconstructor, full_precision, pad_to_multiple
+from .gaussian import Prior, SubspaceCamera, basis_at, exposure, mix, smooth_spectra
+from .grid import Grid, band_indices, interpolate_pixels
+from .layers.basic import channels_last
+from .settings import UnfoldingSettings
+
+# Coefficient images of the mask that the U-Nets are shown.
+MASK_CHANNELS = 4
+# Corrections are small beside the state; this brings them to its size.
+CORRECTION_GAIN = 5.0
+
+
+def _quiet(layer: nn.Conv2d, gain: float) -> nn.Conv2d:
+    """Start near the identity, so that training starts from the linear estimate."""
+    with torch.no_grad():
+        layer.weight.mul_(gain)
+    return layer
+
+
+class Residual(nn.Module):
+    """Dense 3x3 convolutions run nearest a processor's peak. With no biases, dark and bright are treated alike."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.first = nn.Conv2d(width, width, 3, padding=1, bias=False)
+        self.second = _quiet(nn.Conv2d(width, width, 3, padding=1, bias=False), 0.3)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.second(self.first(features).relu_()).add_(features)
+
+
+class Refiner(nn.Module):
+    """A U-Net that starts at half size, and adds the previous stage's features at every level."""
+
+    def __init__(self, inputs: int, outputs: int, widths: Sequence[int]) -> None:
+        super().__init__()
+        self.down = nn.ModuleList(nn.Conv2d(a, b, 2, 2, bias=False) for a, b in pairwise([inputs, *widths]))
+        self.encoder = nn.ModuleList(map(Residual, widths))
+        self.up = nn.ModuleList(nn.ConvTranspose2d(b, a, 2, 2, bias=False) for a, b in pairwise(widths))
+        self.decoder = nn.ModuleList(map(Residual, widths[:-1]))
+        self.head = _quiet(nn.Conv2d(widths[0], 4 * outputs, 1, bias=False), 0.1)
+
+    def forward(self, images: Tensor, memory: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
+        features, levels = channels_last(pad_to_multiple(images, 2 ** len(self.down))), []
+        for level, (down, block) in enumerate(zip(self.down, self.encoder, strict=True)):
+            features = down(features)
+            levels.append(features := block(features.add_(memory[level], alpha=0.5) if memory else features))
+        for level in reversed(range(len(self.up))):
+            levels[level] = features = self.decoder[level](self.up[level](features).add_(levels[level]))
+        output = functional.pixel_shuffle(self.head(features).contiguous(), 2)
+        return output[..., : images.shape[2], : images.shape[3]], levels
+
+
+class Unfolding(ContinuousReconstructor):
+    any_mask = True
+    table: Tensor
+    variance: Tensor
+
+    def __init__(self, wavelengths: Sequence[float], settings: UnfoldingSettings) -> None:
+        super().__init__(wavelengths, settings)
+        rank = settings.rank
+        for name, values in zip(("table", "variance"), smooth_spectra(rank), strict=True):
+            self.register_buffer(name, values)
+        self.stages = nn.ModuleList(
+            Refiner(2 * rank + min(MASK_CHANNELS, rank) + 1, rank, settings.widths) for _ in range(settings.stages)
+        )
+        if settings.data_steps:
+            # What is left wrong after a U-Net is finer-grained than a scene. Each stage learns how much so.
+            error = torch.stack(Prior.natural(self.variance, corner=0.3)).log()
+            self.log_priors = nn.Parameter(error.repeat(settings.stages, 1, 1))
+            self.log_noise = nn.Parameter(torch.zeros(settings.stages))
+
+    def sample(self, measurement: Tensor, camera: Camera, grid: Grid) -> Tensor:
+        band_indices(camera.wavelengths, grid.wavelengths)
+        with full_precision(measurement):
+            measurement = camera.checked(measurement).to(self.table.dtype)
+            level = exposure(measurement, camera)
+            measurement = measurement / level
+            subspace = SubspaceCamera(camera, basis_at(self.table, camera, camera.wavelengths))
+            state, noise = subspace.first_estimate(measurement, self.variance, self.settings.start_iterations)
+            context = self._context(subspace, noise)
+        # Half-way to equal variances: weak coefficients count for less, but are not lost.
+        unit = (self.variance**0.25)[:, None, None]
+        correction, memory = torch.zeros_like(state), list[Tensor]()
+        for index, stage in enumerate(self.stages):
+            # Times the brightness, so that all inputs scale together.
+            inputs = [state / unit, correction * (CORRECTION_GAIN / unit), context * state[:, :1].detach()]
+            change, features = stage(torch.cat(inputs, 1), memory)
+            memory = features if self.settings.memory else memory
+            with full_precision(measurement):
+                state = torch.addcmul(state, change.to(state.dtype), unit)
+                if self.settings.data_steps:
+                    prior, trust = Prior(*self.log_priors[index].exp()), self.log_noise[index].exp()
+                    correction = subspace.solve(measurement - subspace(state), prior, 1, noise * trust)
+                    state = state + correction
+        with full_precision(measurement):
+            images = interpolate_pixels(state * level[..., None], grid)
+            return mix(basis_at(self.table, camera, grid.wavelengths), images)
+
+    def _context(self, subspace: SubspaceCamera, noise: Tensor) -> Tensor:
+        """The mask's standardised coefficient images, and the noise level."""
+        mask = mix(subspace.basis.T[:MASK_CHANNELS], subspace.camera.mask_cube.to(noise.dtype))
+        mask = mask - mask.mean((2, 3), keepdim=True)
+        spread = mask.square().mean((2, 3), keepdim=True).sqrt()
+        mask = (mask / (spread + 0.05 * spread[:, :1] + 1e-3)).expand(len(noise), -1, -1, -1)
+        return torch.cat([mask, noise.log1p()[:, None].expand_as(mask[:, :1])], 1)

@@ -1,0 +1,53 @@
+"""Weights files: safetensors, with a model card in the metadata."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+
+import safetensors.torch
+from safetensors import SafetensorError, safe_open
+from torch import Tensor, nn
+
+from ..errors import InputError
+from ..io.atomic import atomic_path
+from ..schema import check_version
+from .card import ModelCard
+
+FORMAT_VERSION = 1
+METADATA_KEY = "mgir_specat"
+
+
+def save_weights(path: Path, state: Mapping[str, Tensor], card: ModelCard) -> None:
+    # Copies, because safetensors refuses tied weights.
+    tensors = {key: value.detach().cpu().contiguous().clone() for key, value in state.items()}
+    metadata = {METADATA_KEY: json.dumps({"format_version": FORMAT_VERSION, **asdict(card)})}
+    with atomic_path(path) as staged:
+        staged.write_bytes(safetensors.torch.save(tensors, metadata))
+
+
+def read_weights(path: Path) -> tuple[dict[str, Tensor], ModelCard | None]:
+    """The tensors, and the card unless another tool wrote the file."""
+    try:
+        with safe_open(path, "pt") as file:
+            text = (file.metadata() or {}).get(METADATA_KEY)
+            state = {key: file.get_tensor(key).clone() for key in file.keys()}  # noqa: SIM118
+    except SafetensorError as error:
+        raise InputError(f"{path} is cut short or is not a weights file ({error}). Copy it again.") from error
+    if text is None:
+        return state, None
+    record = json.loads(text)
+    check_version(record.pop("format_version"), FORMAT_VERSION, path)
+    return state, ModelCard(**record)
+
+
+def load_state(model: nn.Module, state: Mapping[str, Tensor], source: object) -> None:
+    wanted = model.state_dict()
+    wrong = [key for key in wanted if key not in state or state[key].shape != wanted[key].shape]
+    wrong += [key for key in state if key not in wanted]
+    if wrong:
+        raise InputError(
+            f"{source} does not fit this model: {len(wrong)} tensors differ, such as {wrong[0]}. "
+            "Check the model's name, its arguments and the number of bands."
+        )
+    model.load_state_dict(state)

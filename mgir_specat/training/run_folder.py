@@ -1,0 +1,127 @@
+"""A run's folder: its lock, what it records, and the state from which it resumes."""
+
+import io
+import json
+import platform
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import torch
+import yaml
+from filelock import FileLock, Timeout
+
+from ..errors import InputError
+from ..evaluation.results import RESULTS_FILE
+from ..io.atomic import STAGING_PREFIX, atomic_path, write_text
+from ..optics.loading import CAMERA_FILE
+from ..schema import check_version
+from .config import Config, load_config
+
+FORMAT_VERSION = 1
+# These may change between starts: they do not alter what is learned, or the fingerprints stand in for them.
+FREE_KEYS = {
+    *(f"train.{key}" for key in ("save_every", "device", "compile", "accumulate")),
+    *(f"data.{key}" for key in ("cache", "train", "val", "test")),
+    *(f"camera.{key}" for key in ("mask", "curves", "pattern")),
+}
+
+
+def _flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in values.items():
+        flat |= _flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
+    return flat
+
+
+def _plain(record: Mapping[str, Any]) -> dict[str, Any]:
+    """With lists for tuples, as a file would give it back."""
+    return json.loads(json.dumps(record))
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config, self.record, self.state = path / "config.yaml", path / "run.json", path / "state.pt"
+        self.last, self.best = path / "last.safetensors", path / "best.safetensors"
+        self.results, self.camera, self.logs = path / RESULTS_FILE, path / CAMERA_FILE, path / "tensorboard"
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system releases the lock when its process ends, however it ends."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / ".lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise InputError(f"Another process is training in {self.path}. Choose another --out.") from None
+        try:
+            for unfinished in self.path.glob(f"{STAGING_PREFIX}*"):
+                shutil.rmtree(unfinished)
+            yield
+        finally:
+            lock.release()
+
+    @property
+    def has_work(self) -> bool:
+        return any(file.exists() for file in (self.state, self.last, self.best, self.results))
+
+    def check_config(self, config: Config) -> None:
+        """Refuse a folder that holds other work. One that failed before its first save holds none."""
+        ours = self.record.exists()
+        if not ours and (self.has_work or self.config.exists() or self.camera.exists()):
+            raise InputError(f"{self.path} holds files that a run would overwrite. Choose another --out.")
+        if self.has_work:
+            self._refuse_changes(load_config(self.config).record(), config.record())
+            if not self.state.exists() and not self.results.exists():
+                raise InputError(f"{self.path} has weights but no {self.state.name}. Choose another --out.")
+
+    def check_fingerprints(self, fingerprints: Mapping[str, str]) -> None:
+        if self.has_work:
+            self._refuse_changes(self._read_record()["fingerprints"], fingerprints)
+
+    def _refuse_changes(self, stored: Mapping[str, Any], given: Mapping[str, Any]) -> None:
+        old, new = _flattened(_plain(stored)), _flattened(_plain(given))
+        changed = [key for key in old | new if old.get(key) != new.get(key) and key not in FREE_KEYS]
+        if changed:
+            lines = "".join(f"\n  {key}: {old.get(key)} -> {new.get(key)}" for key in changed)
+            raise InputError(
+                f"{self.path} holds a run with other settings:{lines}\n"
+                "Choose another --out, or give the same settings to continue it."
+            )
+
+    def _read_record(self) -> dict[str, Any]:
+        record = json.loads(self.record.read_bytes())
+        check_version(record.get("format_version"), FORMAT_VERSION, self.record)
+        return record
+
+    def write_start(self, config: Config, fingerprints: Mapping[str, str], facts: Mapping[str, Any]) -> None:
+        """Record this start: runs that are resumed may move between machines and versions."""
+        versions = {name: metadata.version(name) for name in ("mgir-specat", "torch", "numpy")}
+        start = {**facts, "versions": versions | {"python": platform.python_version()}}
+        starts = self._read_record()["starts"] if self.has_work else []
+        record = {"seed": config.train.seed, "fingerprints": fingerprints, "starts": [*starts, start]}
+        write_text(self.record, json.dumps({"format_version": FORMAT_VERSION, **record}, indent=2) + "\n")
+        write_text(self.config, yaml.safe_dump(_plain(config.record()), sort_keys=False, allow_unicode=True))
+
+    def save_state(self, state: Mapping[str, Any]) -> None:
+        # Through memory, so that a full disk is an OSError and not torch's own vague one.
+        buffer = io.BytesIO()
+        torch.save({"format_version": FORMAT_VERSION, **state}, buffer)
+        with atomic_path(self.state) as staged:
+            staged.write_bytes(buffer.getbuffer())
+
+    def load_state(self) -> dict[str, Any] | None:
+        if not self.state.exists():
+            return None
+        try:
+            state = torch.load(self.state, map_location="cpu", weights_only=True)
+        except (RuntimeError, EOFError, OSError) as error:
+            raise InputError(
+                f"{self.state} is damaged. Copy it again, or start a new run with `--model.init {self.last}`."
+            ) from error
+        check_version(state.get("format_version"), FORMAT_VERSION, self.state)
+        return state
