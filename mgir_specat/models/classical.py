@@ -13,29 +13,46 @@ from .settings import GapTvSettings, LinearSettings
 
 
 class TotalVariation:
-    """Denoises each band, by projected gradient steps on the dual (Chambolle, 2005).
+    """Denoises along bands, rows and columns, by projected gradient steps on the dual (Chambolle, 2005).
 
-    The dual carries over between calls, whose inputs differ little, so one or two steps a call are enough.
+    The dual carries over between calls, whose inputs differ little, so two steps a call are enough.
     """
 
-    def __init__(self, like: Tensor) -> None:
-        self.down, self.across = torch.zeros_like(like[..., 1:, :]), torch.zeros_like(like[..., 1:])
+    STEPS = 2
 
-    def __call__(self, images: Tensor, weight: float, steps: int = 1) -> Tensor:
-        for _ in range(steps):
-            smooth = self._primal(images, weight)
-            rate = 0.2 / weight
-            self.down.add_(smooth[..., 1:, :], alpha=rate).sub_(smooth[..., :-1, :], alpha=rate).clamp_(-1, 1)
-            self.across.add_(smooth[..., 1:], alpha=rate).sub_(smooth[..., :-1], alpha=rate).clamp_(-1, 1)
-        return self._primal(images, weight)
+    def __init__(self, like: Tensor, spectral: float) -> None:
+        # By axis: the weight of its differences, and their dual.
+        self.axes = {
+            axis: (share, torch.zeros_like(_neighbours(like, axis)[0]))
+            for axis, share in ((1, spectral), (2, 1.0), (3, 1.0))
+            if share
+        }
+        self.rate = 0.45 / len(self.axes)
 
-    def _primal(self, images: Tensor, weight: float) -> Tensor:
-        smooth = images.clone()
-        smooth[..., :-1, :].add_(self.down, alpha=weight)
-        smooth[..., 1:, :].sub_(self.down, alpha=weight)
-        smooth[..., :-1].add_(self.across, alpha=weight)
-        smooth[..., 1:].sub_(self.across, alpha=weight)
-        return smooth
+    def __call__(self, cube: Tensor, weight: float) -> Tensor:
+        for _ in range(self.STEPS):
+            smooth = self._add_divergence(cube.clone(), weight)
+            for axis, (share, dual) in self.axes.items():
+                first, second = _neighbours(smooth, axis)
+                dual.add_(second - first, alpha=self.rate / weight).clamp_(-share, share)
+        return self._add_divergence(cube, weight)
+
+    def _add_divergence(self, cube: Tensor, weight: float) -> Tensor:
+        for axis, (_, dual) in self.axes.items():
+            first, second = _neighbours(cube, axis)
+            first.add_(dual, alpha=weight)
+            second.sub_(dual, alpha=weight)
+        return cube
+
+
+def _neighbours(cube: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    pairs = cube.shape[axis] - 1
+    return cube.narrow(axis, 0, pairs), cube.narrow(axis, 1, pairs)
+
+
+def _away_from_zero(frame: Tensor) -> Tensor:
+    """Where hardly any light passes, a residual is noise."""
+    return frame + 1e-3 * frame.mean((1, 2), keepdim=True) + 1e-12
 
 
 class TotalVariationSolver(Reconstructor):
@@ -48,25 +65,24 @@ class TotalVariationSolver(Reconstructor):
         measurement = camera.checked(measurement)
         level = exposure(measurement, camera)
         measurement = measurement / level
-        gram = camera.gram_diagonal()
-        # Where hardly any light passes, a residual is noise.
-        gram = gram + 1e-3 * gram.mean((1, 2), keepdim=True) + 1e-12
-        return self.solve(measurement, camera, gram) * level[..., None]
+        white = camera(torch.ones_like(camera.mask_cube))
+        # A grey start: back-projection would print the mask's pattern on the cube.
+        start = camera.shift_back(measurement / _away_from_zero(white))
+        return self.solve(start, measurement, camera, _away_from_zero(camera.gram_diagonal())) * level[..., None]
 
     def weights(self) -> Iterator[float]:
         first, last, count = self.settings.weight, self.settings.final_weight, self.settings.iterations
         return (first * (last / first) ** (step / max(count - 1, 1)) for step in range(count))
 
-    def solve(self, measurement: Tensor, camera: Camera, gram: Tensor) -> Tensor:
+    def solve(self, cube: Tensor, measurement: Tensor, camera: Camera, gram: Tensor) -> Tensor:
         raise NotImplementedError
 
 
 class GapTv(TotalVariationSolver):
     """Accelerated generalised alternating projection (Yuan, 2016)."""
 
-    def solve(self, measurement: Tensor, camera: Camera, gram: Tensor) -> Tensor:
-        cube = camera.adjoint(measurement / gram)
-        denoise, carried = TotalVariation(cube), torch.zeros_like(measurement)
+    def solve(self, cube: Tensor, measurement: Tensor, camera: Camera, gram: Tensor) -> Tensor:
+        denoise, carried = TotalVariation(cube, self.settings.spectral), torch.zeros_like(measurement)
         for weight in self.weights():
             residual = measurement - camera(cube)
             carried += residual
@@ -80,14 +96,13 @@ class Twist(TotalVariationSolver):
     # The method's bound on the least eigenvalue of AᵀA, which sets its two step sizes.
     LEAST_EIGENVALUE = 1e-2
 
-    def solve(self, measurement: Tensor, camera: Camera, gram: Tensor) -> Tensor:
+    def solve(self, cube: Tensor, measurement: Tensor, camera: Camera, gram: Tensor) -> Tensor:
         ratio = (1 - self.LEAST_EIGENVALUE**0.5) / (1 + self.LEAST_EIGENVALUE**0.5)
         alpha = 1 + ratio**2
         beta = 2 * alpha / (1 + self.LEAST_EIGENVALUE)
-        cube = previous = camera.adjoint(measurement / gram)
-        denoise = TotalVariation(cube)
+        previous, denoise = cube, TotalVariation(cube, self.settings.spectral)
         for weight in self.weights():
-            shrunk = denoise(camera.adjoint((measurement - camera(cube)) / gram).add_(cube), weight, steps=2)
+            shrunk = denoise(camera.adjoint((measurement - camera(cube)) / gram).add_(cube), weight)
             stepped = torch.lerp(previous, cube, alpha).add_(shrunk.sub_(cube), alpha=beta / 2)
             previous, cube = cube, stepped
         return cube

@@ -98,29 +98,42 @@ class SubspaceCamera:
         phases = (constant(camera.shifts, basis.device)[:, None] * frequencies).to(basis.dtype)
         # How much of each coefficient image survives being smeared along a row, by frequency.
         self.smear = ((basis.T @ phases.cos()) ** 2 + (basis.T @ phases.sin()) ** 2)[:, None]
+        # What each pixel passes of each basis function. With no dispersion that is the whole camera.
+        if camera.mask.shape[1] == 1:
+            self.coded_mask = camera.mask * basis.sum(0)[:, None, None]
+        else:
+            self.coded_mask = mix(basis.T, camera.mask.to(basis.dtype))
 
     def __call__(self, coefficients: Tensor) -> Tensor:
+        if not self.camera.span:
+            return (coefficients * self.coded_mask).sum(1)
         return self.camera(mix(self.basis, coefficients))
 
     def adjoint(self, measurement: Tensor) -> Tensor:
+        if not self.camera.span:
+            return self.coded_mask * measurement[:, None]
         return mix(self.basis.T, self.camera.adjoint(measurement))
 
     def expected_power(self, prior: Prior) -> Tensor:
         """The power spectrum of a measurement under the prior: A S Aᵀ as a convolution."""
         size = self.camera.measurement_size
-        masked = rfft2(irfft2(prior.power(size), size) * self.mask_correlation).real
-        power = (masked * self.smear).sum(1)
+        if self.camera.span:
+            power = (self._masked(prior.power(size)) * self.smear).sum(1)
+        else:
+            power = self._masked((prior.power(size) * self.smear).sum(0))[:, 0]
         return torch.maximum(power, 1e-7 * power.mean((1, 2), keepdim=True) + TINY)
+
+    def _masked(self, power: Tensor) -> Tensor:
+        return rfft2(irfft2(power, self.camera.measurement_size) * self.mask_correlation).real
 
     def noise_ratio(self, measurement: Tensor, expected: Tensor) -> Tensor:
         """The noise's variance over the scene's, (B, 1, 1), on the scale of `expected`.
 
         Dispersion leaves almost no signal at some frequencies, so what is found there is noise.
         """
-        found = _power(rfft2(measurement))
         if not self.camera.span:
-            return found.new_zeros(len(found), 1, 1)
-        weakness = expected**-2
+            return measurement.new_zeros(len(measurement), 1, 1)
+        found, weakness = _power(rfft2(measurement)), expected**-2
         floor = _dot(found, weakness) / weakness.sum((1, 2), keepdim=True)
         strength = 1 / (expected + expected.mean((1, 2), keepdim=True))
         level = (_dot(found, strength) / _dot(expected, strength)).clamp_min(TINY)

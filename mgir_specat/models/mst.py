@@ -10,7 +10,7 @@ from ..optics.camera import Camera
 from .base import Reconstructor, pad_to_multiple, spread_input
 from .grid import constant
 from .layers.attention import SpectralAttention
-from .layers.basic import Depthwise, FeedForward, channels_last
+from .layers.basic import Depthwise, FeedForward, Pointwise, channels_last
 from .layers.unet import AttentionUNet
 from .settings import MstPlusPlusSettings, MstSettings
 
@@ -21,8 +21,8 @@ class MaskGuidance(nn.Module):
     def __init__(self, width: int, level: int) -> None:
         super().__init__()
         self.level = level
-        self.embed = nn.Conv2d(width, width, 1)
-        self.mix = nn.Conv2d(width, width, 1)
+        self.embed = Pointwise(width, width)
+        self.mix = Pointwise(width, width)
         self.spread = Depthwise(width, 5, bias=True)
 
     def forward(self, shifted_mask: Tensor, shifts: Tensor, columns: int) -> Tensor:
@@ -76,7 +76,7 @@ class MstPlusPlus(Reconstructor):
     def __init__(self, wavelengths: Sequence[float], settings: MstPlusPlusSettings) -> None:
         super().__init__(wavelengths, settings)
         bands = len(wavelengths)
-        self.fuse = nn.Conv2d(2 * bands, bands, 1)
+        self.fuse = Pointwise(2 * bands, bands)
         self.stem = nn.Conv2d(bands, bands, 3, padding=1, bias=False)
         self.body = nn.Sequential(
             *(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ..errors import InputError
-from ..schema import require_positive
+from ..schema import require_between, require_positive
 
 
 @dataclass(frozen=True)
@@ -80,13 +80,16 @@ class ImplicitUNetSettings:
 
 @dataclass(frozen=True)
 class GapTvSettings:
-    iterations: int = 100
+    iterations: int = 120
     # Of the total variation, for a scene whose mean is 1. It falls to `final_weight` over the iterations.
-    weight: float = 2.0
-    final_weight: float = 0.2
+    weight: float = 1.0
+    final_weight: float = 0.05
+    # Weight of the differences between bands, beside those between pixels. 0 denoises each band alone.
+    spectral: float = 1.0
 
     def __post_init__(self) -> None:
         require_positive(self, "model.args.", "iterations", "weight", "final_weight")
+        require_between(self, "model.args.", 0, 100, "spectral")
 
 
 @dataclass(frozen=True)

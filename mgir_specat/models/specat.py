@@ -9,7 +9,7 @@ from ..errors import InputError
 from ..optics.camera import Camera
 from .base import Reconstructor, pad_to_multiple, spread_input
 from .layers.attention import SpectralAttention, WindowAttention
-from .layers.basic import Depthwise, FeedForward, channels_last
+from .layers.basic import Depthwise, FeedForward, Pointwise, channels_last
 from .layers.unet import AttentionUNet
 from .settings import SpecatSettings
 
@@ -50,7 +50,7 @@ class Specat(Reconstructor):
         width = settings.width or bands + bands % 2
         masked = settings.attention != "spectral"
         self.multiple = (WINDOW if masked else 1) << (len(settings.blocks) - 1)
-        self.mask_stem = nn.Conv2d(bands, width, 1) if masked and width != bands else nn.Identity()
+        self.mask_stem = Pointwise(bands, width) if masked and width != bands else nn.Identity()
         self.unet = AttentionUNet(
             bands,
             width,

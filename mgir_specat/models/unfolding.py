@@ -113,7 +113,7 @@ class Unfolding(ContinuousReconstructor):
 
     def _context(self, subspace: SubspaceCamera, noise: Tensor) -> Tensor:
         """The mask's standardised coefficient images, and the noise level."""
-        mask = mix(subspace.basis.T[:MASK_CHANNELS], subspace.camera.mask_cube.to(noise.dtype))
+        mask = subspace.coded_mask[:, :MASK_CHANNELS]
         mask = mask - mask.mean((2, 3), keepdim=True)
         spread = mask.square().mean((2, 3), keepdim=True).sqrt()
         mask = (mask / (spread + 0.05 * spread[:, :1] + 1e-3)).expand(len(noise), -1, -1, -1)

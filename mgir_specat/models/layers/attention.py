@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..base import full_precision
-from .basic import ChannelNorm, Depthwise, in_strips, works_in_pieces
+from .basic import ChannelNorm, Depthwise, Gelu, Pointwise, in_strips, pointwise, works_in_pieces
 
 
 def relative_positions(window: Sequence[int]) -> Tensor:
@@ -32,8 +32,8 @@ class TokenAttention(nn.Module):
         super().__init__()
         self.heads = heads
         self.norm = ChannelNorm(width)
-        self.qkv = nn.Conv2d(width, 3 * width, 1)
-        self.project = nn.Conv2d(width, width, 1)
+        self.qkv = Pointwise(width, 3 * width)
+        self.project = Pointwise(width, width)
         self.offset_bias = None
         if window is not None:
             offsets = math.prod(2 * size - 1 for size in window)
@@ -49,10 +49,10 @@ class TokenAttention(nn.Module):
         packed = self.qkv(self.norm(tokens)).permute(0, 2, 3, 1)
         packed = packed.reshape(batch * groups, length, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
         head_width = width // self.heads
-        if bias is not None and bias.requires_grad and works_in_pieces(tokens):
-            # The CPU's fused kernel gives the bias no gradient, and torch's fallback is slower than this.
+        if bias is not None and works_in_pieces(tokens) and (bias.requires_grad or packed.dtype == torch.bfloat16):
+            # The CPU's fused kernel gives the bias no gradient, and in bfloat16 it is slower than this.
             query, key, value = packed.contiguous()
-            mixed = ((query * head_width**-0.5) @ key.mT + bias.to(query.dtype)).softmax(-1) @ value
+            mixed = ((query * head_width**-0.5) @ key.mT).add_(bias.to(query.dtype)).softmax(-1) @ value
         else:
             if tokens.is_cuda:
                 # CUDA's fused kernels need heads of a multiple of 8 channels; zeros change no score.
@@ -99,10 +99,10 @@ class SpectralAttention(nn.Module):
         super().__init__()
         self.query = nn.Linear(width, width, bias=False)
         self.key = nn.Linear(width, width, bias=False)
-        self.value = nn.Conv2d(width, width, 1, bias=False)
+        self.value = Pointwise(width, width, bias=False)
         self.sharpness = nn.Parameter(torch.ones(heads))
         self.project = nn.Linear(width, width)
-        self.position = nn.Sequential(Depthwise(width, 3), nn.GELU(), Depthwise(width, 3))
+        self.position = nn.Sequential(Depthwise(width, 3), Gelu(), Depthwise(width, 3))
         head = torch.arange(width) // (width // heads)
         self.register_buffer("same_head", head[:, None] == head, persistent=False)
 
@@ -110,8 +110,12 @@ class SpectralAttention(nn.Module):
         """`guide`, the mask's attention, multiplies the values."""
         values = self.value(features)
         guided = values if guide is None else values * guide
-        mixed = torch.baddbmm(self.project.bias, _pixels(guided), self._mixing(features).mT)
-        return self.position(values) + mixed.unflatten(1, features.shape[2:]).permute(0, 3, 1, 2)
+        mixing, bias = self._mixing(features), self.project.bias
+        if len(features) == 1:
+            mixed = pointwise(guided, mixing[0, :, :, None, None], bias)
+        else:
+            mixed = torch.baddbmm(bias, _pixels(guided), mixing.mT).unflatten(1, features.shape[2:]).movedim(3, 1)
+        return mixed.add_(self.position(values))
 
     def _mixing(self, features: Tensor) -> Tensor:
         with full_precision(features):

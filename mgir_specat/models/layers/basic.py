@@ -38,8 +38,13 @@ def in_strips(layer: Callable[[Tensor], Tensor], images: Tensor, growth: int, ha
         for index, strip in enumerate(strips):
             above = [strips[index - 1][:, :, -halo:]] if halo and index else []
             below = [strips[index + 1][:, :, :halo]] if halo and index + 1 < len(strips) else []
-            padded = channels_last(torch.cat([*above, strip, *below], 2) if halo else strip)
-            output = checkpoint(layer, padded, use_reentrant=False) if padded.requires_grad else layer(padded)
+            if strip.requires_grad:
+                # A slice's gradient would be as large as the whole image.
+                padded = torch.cat([*above, strip, *below], 2) if halo else strip
+                output = checkpoint(layer, channels_last(padded), use_reentrant=False)
+            else:
+                padded = sample[:, :, max(index * rows - halo, 0) : (index + 1) * rows + halo]
+                output = layer(channels_last(padded))
             outputs.append(output.narrow(2, halo * len(above), strip.shape[2]).permute(0, 2, 3, 1)[0])
         samples += outputs
     return torch.cat(samples).unflatten(0, (len(images), height)).permute(0, 3, 1, 2)
@@ -49,7 +54,30 @@ class ChannelNorm(nn.LayerNorm):
     """LayerNorm over the channels of each pixel."""
 
     def forward(self, images: Tensor) -> Tensor:
-        return super().forward(images.movedim(1, -1)).movedim(-1, 1)
+        # On so few channels the CPU's bfloat16 kernel takes three times as long as float32 and two casts.
+        pixels = images.movedim(1, -1).to(self.weight.dtype)
+        return super().forward(pixels).to(images.dtype).movedim(-1, 1)
+
+
+class Gelu(nn.Module):
+    def forward(self, images: Tensor) -> Tensor:
+        if images.dtype == torch.bfloat16:
+            # oneDNN's kernel, the faster one in bfloat16, takes only tensors in their own memory order.
+            return functional.gelu(images.movedim(1, -1)).movedim(-1, 1)
+        return functional.gelu(images)
+
+
+def pointwise(images: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """A 1x1 convolution. Dilation changes nothing in one, but sends it to oneDNN even on a single thread."""
+    return functional.conv2d(images, weight, bias, dilation=2 if works_in_pieces(images) else 1)
+
+
+class Pointwise(nn.Conv2d):
+    def __init__(self, inputs: int, outputs: int, bias: bool = True) -> None:
+        super().__init__(inputs, outputs, 1, bias=bias)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return pointwise(images, self.weight, self.bias)
 
 
 class _WideDepthwise(torch.autograd.Function):
@@ -96,13 +124,14 @@ class FeedForward(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.norm = ChannelNorm(width)
-        self.expand = nn.Conv2d(width, self.GROWTH * width, 1, bias=False)
+        self.expand = Pointwise(width, self.GROWTH * width, bias=False)
         self.mix = Depthwise(self.GROWTH * width, 3)
-        self.reduce = nn.Conv2d(self.GROWTH * width, width, 1, bias=False)
+        self.gelu = Gelu()
+        self.reduce = Pointwise(self.GROWTH * width, width, bias=False)
 
     def forward(self, features: Tensor) -> Tensor:
         return in_strips(self._whole, features, self.GROWTH, halo=1)
 
     def _whole(self, features: Tensor) -> Tensor:
-        hidden = functional.gelu(self.expand(self.norm(features)))
-        return features + self.reduce(functional.gelu(self.mix(hidden)))
+        hidden = self.gelu(self.expand(self.norm(features)))
+        return self.reduce(self.gelu(self.mix(hidden))).add_(features)

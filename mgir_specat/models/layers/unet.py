@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .basic import channels_last
+from .basic import channels_last, pointwise
 
 
 class Merge(nn.Module):
@@ -22,7 +22,7 @@ class Merge(nn.Module):
         from_coarse, from_skip = self.fuse.weight.chunk(2, 1)
         weight = torch.einsum("imhw,om->iohw", self.up.weight, from_coarse.flatten(1))
         upsampled = functional.conv_transpose2d(coarse, weight, from_coarse.flatten(1) @ self.up.bias, 2)
-        return upsampled + functional.conv2d(skip, from_skip)
+        return upsampled.add_(pointwise(skip, from_skip))
 
 
 class AttentionUNet(nn.Module):

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from ...errors import InputError
 from ..layers.attention import TokenAttention
-from ..layers.basic import ChannelNorm, Depthwise, in_strips
+from ..layers.basic import ChannelNorm, Depthwise, Gelu, Pointwise, in_strips
 from ..settings import MgirSettings
 
 # Of each stage, in (bands, H, W).
@@ -52,13 +52,13 @@ class ConvolutionMixer(nn.Module):
 
     def __init__(self, width: int, dense_size: int | None) -> None:
         super().__init__()
-        self.before = nn.Sequential(ChannelNorm(width), nn.Conv2d(width, width, 1))
+        self.before = nn.Sequential(ChannelNorm(width), Pointwise(width, width))
         self.mix: nn.Module = (
             nn.Sequential(*(nn.Conv3d(width, width, dense_size, padding=dense_size // 2) for _ in range(2)))
             if dense_size
             else SpectralSpatialDepthwise(width)
         )
-        self.after = nn.Conv2d(width, width, 1)
+        self.after = Pointwise(width, width)
 
     def forward(self, volume: Tensor) -> Tensor:
         return per_voxel(self.after, self.mix(per_voxel(self.before, volume)))
@@ -103,9 +103,7 @@ class Block(nn.Module):
         attention = {"window": WindowMixer, "global": GlobalMixer}.get(mixer)
         self.mixer = attention(width) if attention else ConvolutionMixer(width, {"dense3": 3, "dense5": 5}.get(mixer))
         hidden = MLP_RATIO * width
-        self.mlp = nn.Sequential(
-            ChannelNorm(width), nn.Conv2d(width, hidden, 1), nn.GELU(), nn.Conv2d(hidden, width, 1)
-        )
+        self.mlp = nn.Sequential(ChannelNorm(width), Pointwise(width, hidden), Gelu(), Pointwise(hidden, width))
 
     def forward(self, volume: Tensor) -> Tensor:
         return per_voxel(lambda x: x + self.mlp(x), volume + self.mixer(volume), MLP_RATIO)
@@ -118,7 +116,7 @@ class PatchEmbedding(nn.Module):
         super().__init__()
         outputs, groups = (inputs, inputs) if separable else (width, 1)
         self.convolution = nn.Conv3d(inputs, outputs, 3, stride, 1, groups=groups)
-        self.finish = nn.Sequential(nn.Conv2d(inputs, width, 1) if separable else nn.Identity(), ChannelNorm(width))
+        self.finish = nn.Sequential(Pointwise(inputs, width) if separable else nn.Identity(), ChannelNorm(width))
 
     def forward(self, volume: Tensor) -> Tensor:
         return per_voxel(self.finish, self._convolve(volume))
@@ -159,7 +157,7 @@ class Encoder(nn.Module):
                 zip([inputs, *widths], widths, STRIDES, settings.depths, strict=False)
             )
         )
-        self.laterals = nn.ModuleList(nn.Conv2d(width, settings.code_width, 1) for width in widths)
+        self.laterals = nn.ModuleList(Pointwise(width, settings.code_width) for width in widths)
 
     def forward(self, volume: Tensor) -> list[Tensor]:
         codes = []
