@@ -2,13 +2,14 @@
 # and --camera.mask.
 model: {name: unfolding, args: {start_iterations: 5}}
 camera: {mask: fabry-perot}
-data: {train: generated, val: generated, crop: 48}
+data: {train: generated, val: generated, crop: 48, mosaic: 0.2, relight: 0.1}
 train:
   minutes: 10
-  batch_size: 3
+  batch_size: 4
   loss: sample_rmse
   optimizer: muon
-  lr: 4e-3
+  lr: 3e-3
+  weight_decay: 0.02
   schedule: linear
   warmup: 20
   clip: 0.05

@@ -6,6 +6,14 @@ import pytest
 from mgir_specat.commands import main
 
 
+@pytest.fixture(scope="session", autouse=True)
+def scene_cache(tmp_path_factory):
+    """Converted scenes stay out of the user's own cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MGIR_SPECAT_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="module")
 def shared_data():
     """The folder of real scenes, masks and reference vectors."""

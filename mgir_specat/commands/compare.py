@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..evaluation.results import RESULTS_FILE
+from ..evaluation.results import RESULTS_FILE, Results
 from ..io.atomic import write_text
 from . import options as shared
 from .parsing import Parser, new_parser
@@ -81,7 +81,7 @@ def main(argv: list[str]) -> None:
     scenes = find_for_scoring(options.scenes, reading, camera.size, max(scale for _, scale in grids))
     if options.scene not in (None, *(scene.name for scene in scenes)):
         raise InputError(f"--scene {options.scene} is not among the scenes of {options.scenes}.")
-    everything, folders = [], list[str]()
+    everything, folders = list[Results](), list[str]()
     for label, source, model, interpolates in methods:
         folders.append(_folder_name(label, folders))
         for bands, scale in grids:

@@ -22,7 +22,7 @@ def check_fit(scenes: Sequence[StoredScene], size: tuple[int, int]) -> None:
 
 def cut_crop(out: np.ndarray, scenes: Sequence[StoredScene], augment: Augment, rng: np.random.Generator) -> str:
     """Fill (H, W, bands) from a random scene, in one copy. Returns the scene's name."""
-    scene = scenes[rng.integers(len(scenes))]
+    scene = scenes[int(rng.integers(len(scenes)))]
     pixels = scene.pixels
     height, width = out.shape[:2]
     transpose, flip_rows, flip_columns = rng.integers(2, size=3)

@@ -64,6 +64,7 @@ class FileScene:
 
     def load(self, wavelengths: Sequence[float]) -> Truth:
         reading, what = self.reading, str(self.path)
+        assert not isinstance(reading.wavelengths, str)
         cube = read_cube(self.path, key=reading.key, scale=reading.scale, wavelengths=reading.wavelengths)
         check_scale(cube, what)
         identity, own = scene_fingerprint(cube.values), cube.wavelengths

@@ -22,6 +22,8 @@ class Reconstructor(nn.Module):
 
     # Whether one set of weights serves any mask.
     any_mask: ClassVar[bool] = False
+    # Whether a forward pass may leave some parameters unused.
+    skips_parameters: ClassVar[bool] = False
     sees_mask = True
     # Working memory of a forward pass, for each voxel of the camera's cube. It decides when frames are tiled.
     bytes_per_voxel = 64

@@ -12,10 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy.fft import next_fast_len
 from torch import Tensor
-from torch.fft import irfft2, rfft2
+from torch.fft import irfft, irfft2, rfft, rfft2
 
 from ..optics.camera import Camera
+from ..optics.dispersion import disperse
 from .grid import constant, interpolate_axis
 
 KNOTS = 128
@@ -67,10 +69,15 @@ class Prior(NamedTuple):
     exponent: Tensor
 
     @classmethod
-    def natural(cls, variance: Tensor, corner: float = 0.05) -> "Prior":
-        """Colour is smoother than brightness."""
-        exponent = torch.cat([torch.full_like(variance[:1], 1.3), torch.full_like(variance[1:], 1.8)])
-        return cls(variance, torch.full_like(variance, corner), exponent)
+    def natural(cls, variance: Tensor) -> "Prior":
+        """Of a scene. Colour is smoother than brightness."""
+        return cls(variance, torch.full_like(variance, 0.05), _first_and_rest(variance, 1.3, 1.8))
+
+    @classmethod
+    def leftover(cls, variance: Tensor) -> "Prior":
+        """Of what a denoiser leaves wrong: fine detail in brightness, and patches of colour."""
+        corner, exponent = _first_and_rest(variance, 0.22, 0.07), _first_and_rest(variance, 1.8, 1.5)
+        return cls(variance * _first_and_rest(variance, 1.5, 3.5), corner, exponent)
 
     def power(self, size: tuple[int, int]) -> Tensor:
         """(rank, H, W // 2 + 1), for `rfft2`."""
@@ -81,8 +88,22 @@ class Prior(NamedTuple):
         return shape * (variance / shape.mean((1, 2), keepdim=True))
 
 
+def _first_and_rest(like: Tensor, first: float, rest: float) -> Tensor:
+    return torch.cat([torch.full_like(like[:1], first), torch.full_like(like[1:], rest)])
+
+
 def _dot(first: Tensor, second: Tensor) -> Tensor:
     return (first * second).sum((1, 2), keepdim=True)
+
+
+@torch.compiler.assume_constant_result
+def _quick_size(height: int, width: int) -> tuple[int, int]:
+    """Frames are padded with zeros to this: an FFT of 310 points takes three times as long as one of 320."""
+    return next_fast_len(height, real=True), next_fast_len(width, real=True)
+
+
+def _filtered(images: Tensor, response: Tensor, size: tuple[int, int]) -> Tensor:
+    return irfft2(rfft2(images, size) * response, size)[..., : images.shape[-2], : images.shape[-1]]
 
 
 class SubspaceCamera:
@@ -90,41 +111,46 @@ class SubspaceCamera:
 
     def __init__(self, camera: Camera, basis: Tensor) -> None:
         self.camera, self.basis = camera, basis
-        size = camera.measurement_size
+        self.scene_size = _quick_size(*camera.size)
+        self.frame_size = size = _quick_size(*camera.measurement_size)
         # A few of a filter array's bands are enough to tell how its mask varies from pixel to pixel.
         mask = camera.mask[:, :: max(camera.mask.shape[1] // 4, 1)].to(basis.dtype)
         self.mask_correlation = irfft2(_power(rfft2(mask, size)).mean(1, keepdim=True), size) / mask[0, 0].numel()
-        frequencies = torch.arange(size[1] // 2 + 1, device=basis.device) * (2 * math.pi / size[1])
-        phases = (constant(camera.shifts, basis.device)[:, None] * frequencies).to(basis.dtype)
-        # How much of each coefficient image survives being smeared along a row, by frequency.
-        self.smear = ((basis.T @ phases.cos()) ** 2 + (basis.T @ phases.sin()) ** 2)[:, None]
-        # What each pixel passes of each basis function. With no dispersion that is the whole camera.
-        if camera.mask.shape[1] == 1:
-            self.coded_mask = camera.mask * basis.sum(0)[:, None, None]
-        else:
+        # Dispersion smears each coefficient image along its rows. This is that filter's response.
+        self.response = rfft(disperse(basis.T[..., None, None], None, camera.shifts), size[1])
+        self.smear = _power(self.response)
+        # What each pixel passes of each basis function.
+        self.grey_mask = camera.mask.to(basis.dtype) if camera.mask.shape[1] == 1 else None
+        if self.grey_mask is None:
             self.coded_mask = mix(basis.T, camera.mask.to(basis.dtype))
+        else:
+            self.coded_mask = self.grey_mask * basis.sum(0)[:, None, None]
 
     def __call__(self, coefficients: Tensor) -> Tensor:
+        """The usual cameras act on the coefficients themselves, and the cube is never formed."""
         if not self.camera.span:
             return (coefficients * self.coded_mask).sum(1)
-        return self.camera(mix(self.basis, coefficients))
+        if self.grey_mask is None:
+            return self.camera(mix(self.basis, coefficients))
+        width = self.frame_size[1]
+        frame = irfft((rfft(coefficients * self.grey_mask, width) * self.response).sum(1), width)
+        return frame[..., : self.camera.measurement_size[1]]
 
     def adjoint(self, measurement: Tensor) -> Tensor:
         if not self.camera.span:
             return self.coded_mask * measurement[:, None]
-        return mix(self.basis.T, self.camera.adjoint(measurement))
+        if self.grey_mask is None:
+            return mix(self.basis.T, self.camera.adjoint(measurement))
+        width = self.frame_size[1]
+        spread = irfft(rfft(measurement, width)[:, None] * self.response.conj(), width)
+        return spread[..., : self.camera.size[1]] * self.grey_mask
 
     def expected_power(self, prior: Prior) -> Tensor:
         """The power spectrum of a measurement under the prior: A S Aᵀ as a convolution."""
-        size = self.camera.measurement_size
-        if self.camera.span:
-            power = (self._masked(prior.power(size)) * self.smear).sum(1)
-        else:
-            power = self._masked((prior.power(size) * self.smear).sum(0))[:, 0]
+        size = self.frame_size
+        masked = rfft2(irfft2(prior.power(size), size) * self.mask_correlation).real
+        power = (masked * self.smear).sum(1)
         return torch.maximum(power, 1e-7 * power.mean((1, 2), keepdim=True) + TINY)
-
-    def _masked(self, power: Tensor) -> Tensor:
-        return rfft2(irfft2(power, self.camera.measurement_size) * self.mask_correlation).real
 
     def noise_ratio(self, measurement: Tensor, expected: Tensor) -> Tensor:
         """The noise's variance over the scene's, (B, 1, 1), on the scale of `expected`.
@@ -133,7 +159,7 @@ class SubspaceCamera:
         """
         if not self.camera.span:
             return measurement.new_zeros(len(measurement), 1, 1)
-        found, weakness = _power(rfft2(measurement)), expected**-2
+        found, weakness = _power(rfft2(measurement, self.frame_size)), expected**-2
         floor = _dot(found, weakness) / weakness.sum((1, 2), keepdim=True)
         strength = 1 / (expected + expected.mean((1, 2), keepdim=True))
         level = (_dot(found, strength) / _dot(expected, strength)).clamp_min(TINY)
@@ -143,15 +169,16 @@ class SubspaceCamera:
         self, residual: Tensor, prior: Prior, iterations: int, noise: Tensor, expected: Tensor | None = None
     ) -> Tensor:
         """The coefficient images that explain `residual`."""
-        size, power = self.camera.size, prior.power(self.camera.size)
+        power = prior.power(self.scene_size)
         whitening = 1 / ((self.expected_power(prior) if expected is None else expected) + noise)
         solution: Tensor | float = 0.0
-        direction, agreement = None, None
+        direction: Tensor | None = None
+        agreement: Tensor | float = 1.0
         for _ in range(iterations):
-            whitened = irfft2(rfft2(residual) * whitening, residual.shape[1:])
+            whitened = _filtered(residual, whitening, self.frame_size)
             previous, agreement = agreement, _dot(residual, whitened) + TINY
             direction = whitened if direction is None else whitened + agreement / previous * direction
-            change = irfft2(rfft2(self.adjoint(direction)) * power, size)
+            change = _filtered(self.adjoint(direction), power, self.scene_size)
             effect = self(change) + noise * direction
             length = agreement / (_dot(direction, effect) + 1e-12)
             solution = solution + length[..., None] * change

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
 
 import torch
 from torch import Tensor
@@ -55,11 +54,11 @@ def reconstruct(
     tops = range(0, height - OVERLAP, stride)
     notes.warning(f"The {height}x{width} frame goes in {len(tops)} overlapping tiles of {stride + OVERLAP} rows.")
     cube = measurement.new_zeros(len(measurement), len(grid.wavelengths), *grid.size)
-    for top, next_top in pairwise([*tops, None]):
-        bottom = height if next_top is None else next_top + OVERLAP
+    for top in tops:
+        bottom = min(top + stride + OVERLAP, height)
         weight = _fade_in(grid.rows - top) if top else torch.ones_like(grid.rows)
-        if next_top is not None:
-            weight = weight - _fade_in(grid.rows - next_top)
+        if top != tops[-1]:
+            weight = weight - _fade_in(grid.rows - top - stride)
         covered = weight.nonzero()[:, 0].tolist()
         if covered:
             rows = slice(covered[0], covered[-1] + 1)

@@ -21,6 +21,8 @@ class OwnNetwork(Reconstructor):
     If it sets `continuous = True`, its `forward` is also given `wavelengths=` and `size=`.
     """
 
+    skips_parameters = True
+
     def __init__(self, wavelengths: Sequence[float], config: ModelConfig) -> None:
         super().__init__(wavelengths, config)
         # A console script, unlike `python`, does not look in the current folder.

@@ -110,16 +110,19 @@ class LinearSettings:
 
 @dataclass(frozen=True)
 class UnfoldingSettings:
-    stages: int = 4
+    stages: int = 5
     # Channels of each stage's U-Net at half size, quarter size and so on.
     widths: tuple[int, ...] = (32, 48)
     # Spectral basis functions.
     rank: int = 8
     # Conjugate-gradient steps of the linear start.
     start_iterations: int = 10
-    # Ablations: no correction from the measurement between stages; no features carried between them.
+    # Ablations: no correction from the measurement between stages; no features carried between them; for a
+    # filter array, CASSI's correction in place of the colour fit.
     data_steps: bool = True
     memory: bool = True
+    colour_fit: bool = True
 
     def __post_init__(self) -> None:
-        require_positive(self, "model.args.", "stages", "widths", "rank", "start_iterations")
+        require_positive(self, "model.args.", "stages", "widths", "start_iterations")
+        require_between(self, "model.args.", 2, 32, "rank")

@@ -13,6 +13,7 @@ from torch.nn import functional
 
 from ..optics.camera import Camera
 from .base import ContinuousReconstructor, full_precision, pad_to_multiple
+from .colour_fit import ColourFit
 from .gaussian import Prior, SubspaceCamera, basis_at, exposure, mix, smooth_spectra
 from .grid import Grid, band_indices, interpolate_pixels
 from .layers.basic import channels_last
@@ -22,6 +23,8 @@ from .settings import UnfoldingSettings
 MASK_CHANNELS = 4
 # Corrections are small beside the state; this brings them to its size.
 CORRECTION_GAIN = 5.0
+# For a filter array: colour fits before the first stage, and how far a stage may reweight a pixel.
+START_FITS, MAX_LOG_TRUST = 2, 4.0
 
 
 def _quiet(layer: nn.Conv2d, gain: float) -> nn.Conv2d:
@@ -67,6 +70,7 @@ class Refiner(nn.Module):
 
 class Unfolding(ContinuousReconstructor):
     any_mask = True
+    skips_parameters = True
     table: Tensor
     variance: Tensor
 
@@ -75,38 +79,53 @@ class Unfolding(ContinuousReconstructor):
         rank = settings.rank
         for name, values in zip(("table", "variance"), smooth_spectra(rank), strict=True):
             self.register_buffer(name, values)
+        # In: the state, its last correction and the context. Out: a change, and each pixel's trust.
         self.stages = nn.ModuleList(
-            Refiner(2 * rank + min(MASK_CHANNELS, rank) + 1, rank, settings.widths) for _ in range(settings.stages)
+            Refiner(2 * rank + min(MASK_CHANNELS, rank) + 1, rank + 1, settings.widths) for _ in range(settings.stages)
         )
-        if settings.data_steps:
-            # What is left wrong after a U-Net is finer-grained than a scene. Each stage learns how much so.
-            error = torch.stack(Prior.natural(self.variance, corner=0.3)).log()
-            self.log_priors = nn.Parameter(error.repeat(settings.stages, 1, 1))
-            self.log_noise = nn.Parameter(torch.zeros(settings.stages))
+        # For CASSI's data step: each stage's prior on its error, and a factor on the noise.
+        self.log_priors = nn.Parameter(torch.stack(Prior.leftover(self.variance)).log().repeat(settings.stages, 1, 1))
+        self.log_noise = nn.Parameter(torch.zeros(settings.stages))
 
     def sample(self, measurement: Tensor, camera: Camera, grid: Grid) -> Tensor:
         band_indices(camera.wavelengths, grid.wavelengths)
+        settings = self.settings
         with full_precision(measurement):
             measurement = camera.checked(measurement).to(self.table.dtype)
             level = exposure(measurement, camera)
             measurement = measurement / level
             subspace = SubspaceCamera(camera, basis_at(self.table, camera, camera.wavelengths))
-            state, noise = subspace.first_estimate(measurement, self.variance, self.settings.start_iterations)
+            state, noise = subspace.first_estimate(measurement, self.variance, settings.start_iterations)
             context = self._context(subspace, noise)
+            fit = None
+            if settings.colour_fit and not camera.span:
+                fit = ColourFit(measurement, subspace.coded_mask, self.variance)
+                for _ in range(START_FITS):
+                    state = state + fit(state)
         # Half-way to equal variances: weak coefficients count for less, but are not lost.
         unit = (self.variance**0.25)[:, None, None]
-        correction, memory = torch.zeros_like(state), list[Tensor]()
+        correction = torch.zeros_like(state)
+        memory: list[Tensor] = []
         for index, stage in enumerate(self.stages):
             # Times the brightness, so that all inputs scale together.
-            inputs = [state / unit, correction * (CORRECTION_GAIN / unit), context * state[:, :1].detach()]
-            change, features = stage(torch.cat(inputs, 1), memory)
-            memory = features if self.settings.memory else memory
+            brightness = state[:, :1].detach()
+            inputs = [state / unit, correction * (CORRECTION_GAIN / unit), context * brightness]
+            output, features = stage(torch.cat(inputs, 1), memory)
+            memory = features if settings.memory else memory
             with full_precision(measurement):
-                state = torch.addcmul(state, change.to(state.dtype), unit)
-                if self.settings.data_steps:
-                    prior, trust = Prior(*self.log_priors[index].exp()), self.log_noise[index].exp()
-                    correction = subspace.solve(measurement - subspace(state), prior, 1, noise * trust)
-                    state = state + correction
+                change, trust = output.to(state.dtype).split([len(unit), 1], 1)
+                state = torch.addcmul(state, change, unit)
+                if not settings.data_steps:
+                    continue
+                if fit is None:
+                    prior, doubt = Prior(*self.log_priors[index].exp()), self.log_noise[index].exp()
+                    correction = subspace.solve(measurement - subspace(state), prior, 1, noise * doubt)
+                elif stage is self.stages[-1]:
+                    # A colour fit is noisy, and no stage follows to clean it.
+                    correction = functional.pad(fit.brightness_change(state), (0, 0, 0, 0, 0, len(unit) - 1))
+                else:
+                    correction = fit(state, MAX_LOG_TRUST * (trust / (brightness.abs() + 0.2)).tanh())
+                state = state + correction
         with full_precision(measurement):
             images = interpolate_pixels(state * level[..., None], grid)
             return mix(basis_at(self.table, camera, grid.wavelengths), images)

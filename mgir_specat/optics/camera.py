@@ -88,7 +88,7 @@ class Camera:
 
     @property
     def mask_hash(self) -> str:
-        return hashlib.sha256(self.mask.detach().float().cpu().contiguous().numpy()).hexdigest()[:16]
+        return hashlib.sha256(self.mask.detach().float().cpu().contiguous().numpy().data).hexdigest()[:16]
 
     @property
     def fingerprint(self) -> str:

@@ -14,8 +14,8 @@ from .camera import Camera
 
 # The field brings a real capture's peak to this, on the measurement times 2/bands.
 PEAK = 0.8
-# Below this `mask_agreement`, the measurement shows no trace of the mask.
-LEAST_AGREEMENT = 0.05
+# The benchmark's real captures have a `mask_agreement` near 0.4 with their mask, and under 0.15 with it flipped.
+LEAST_AGREEMENT = 0.18
 
 
 @dataclass(frozen=True)

@@ -98,7 +98,7 @@ def build_camera(
             )
         shifts = tuple(shifts[index] for index in order)
     else:
-        step = config.step if config.step is not None else file and file.step
+        step = file.step if file and config.step is None else config.step
         known = trained_wavelengths is not None and same_bands(trained_wavelengths, wavelengths)
         if step is None and known and trained_shifts and (saved or (len(mask) == 1 and any(trained_shifts))):
             shifts = tuple(trained_shifts)

@@ -22,6 +22,8 @@ class NoiseConfig:
         gain: Exposure, which raises the photon count and is divided out again.
         read: Standard deviation of read noise, as a share of full scale.
         bits: Round to steps of 2**-bits of full scale.
+        calibration: Spread of an error in each pixel's gain, which neighbours share, as from a mask that has
+            drifted since it was measured.
     """
 
     shot_bits: float | None = None
@@ -29,13 +31,14 @@ class NoiseConfig:
     gain: float = 1.2
     read: float = 0.0
     bits: int | None = None
+    calibration: float = 0.0
 
     def __post_init__(self) -> None:
         require_positive(self, "camera.noise.", "shot_bits", "efficiency", "gain", "bits")
-        require_between(self, "camera.noise.", 0, 1, "efficiency", "read")
+        require_between(self, "camera.noise.", 0, 1, "efficiency", "read", "calibration")
 
     def __bool__(self) -> bool:
-        return bool(self.shot_bits or self.read or self.bits)
+        return bool(self.shot_bits or self.read or self.bits or self.calibration)
 
 
 @dataclass(frozen=True)

@@ -49,8 +49,10 @@ def _random_filters(size: masks.Size, wavelengths: Sequence[float], rng: np.rand
     return masks.tile_mosaic(curves, rng.permutation(side**2).reshape(side, side), size)
 
 
-def random_noise(rng: np.random.Generator) -> NoiseConfig:
+def random_noise(kind: str, rng: np.random.Generator) -> NoiseConfig:
     """None half the time; otherwise from the field's recipe to barely any."""
     if rng.random() < 0.5:
         return NoiseConfig()
-    return NoiseConfig(shot_bits=rng.uniform(9, 15), read=10 ** rng.uniform(-4, -2.7))
+    # Filters lie on the sensor and stay put. An aperture is imaged onto it, and drifts.
+    calibration = rng.random() * (0.12 if kind == "cassi" else 0.005) * rng.integers(2)
+    return NoiseConfig(shot_bits=rng.uniform(9, 15), read=10 ** rng.uniform(-4, -2.7), calibration=calibration)

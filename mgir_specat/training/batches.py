@@ -73,7 +73,7 @@ class BatchSource:
         camera, noise = self.camera, self.config.camera.noise
         if rng.random() < train.varied_cameras:
             larger = (self.size[0] + 32, self.size[1] + 32)
-            camera, noise = random_camera(camera.kind, larger, self.stored_bands, rng), random_noise(rng)
+            camera, noise = random_camera(camera.kind, larger, self.stored_bands, rng), random_noise(camera.kind, rng)
         wavelengths, queries = self._queries(camera, size, rng)
 
         shape = (len(samples), *size, len(self.stored_bands))

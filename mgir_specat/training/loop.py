@@ -216,7 +216,7 @@ class Run:
         weights, model.card = read_weights(self.folder.best)
         model.load_state_dict(weights)
         results = self._score("test" if self.experiment.test else "val", measure_cost=True)
-        extra = {"steps": self.step, "minutes": self.seconds / 60}
+        extra: dict[str, float | None] = {"steps": self.step, "minutes": self.seconds / 60}
         if model.card is not None:
             extra |= {"best_step": model.card.step, "validation_psnr": model.card.validation_psnr}
         results = replace(results, weights=self.folder.best.name, extra=results.extra | extra)

@@ -11,7 +11,6 @@ from torch.nn.parallel import DistributedDataParallel
 
 from ..devices import autocast
 from ..models.base import Reconstructor
-from ..models.own import OwnNetwork
 from .batches import Batch
 from .config import TrainConfig
 from .losses import Task
@@ -25,8 +24,7 @@ class Stepper:
         self.task = Task(model, config)
         self.parallel: DistributedDataParallel | None = None
         if ranks.count > 1:
-            # Only a user's own network can have layers that it never calls.
-            unused = any(isinstance(module, OwnNetwork) for module in model.modules())
+            unused = any(getattr(module, "skips_parameters", False) for module in model.modules())
             self.parallel = DistributedDataParallel(self.task, find_unused_parameters=unused)
         self.run: Any = self.parallel or self.task
         if config.compile:

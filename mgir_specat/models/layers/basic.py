@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.grad import conv2d_weight
 from torch.utils.checkpoint import checkpoint
 
 # Elements of an intermediate result that stay in a CPU's cache while the next layer reads them.
@@ -97,7 +98,7 @@ class _WideDepthwise(torch.autograd.Function):
             by_images = functional.conv2d(gradient, weight.flip(2, 3), padding=2, groups=channels)
         padded = functional.pad(images, (2, 2))
         left, right = (
-            nn.grad.conv2d_weight(half, (channels, 1, 5, 3), gradient, padding=(2, 0), groups=channels)
+            conv2d_weight(half, (channels, 1, 5, 3), gradient, padding=(2, 0), groups=channels)
             for half in (channels_last(padded[..., :-2]), channels_last(padded[..., 2:]))
         )
         by_bias = gradient.sum((0, 2, 3)) if ctx.needs_input_grad[2] else None

@@ -21,6 +21,7 @@ class Merge(nn.Module):
     def forward(self, coarse: Tensor, skip: Tensor) -> Tensor:
         from_coarse, from_skip = self.fuse.weight.chunk(2, 1)
         weight = torch.einsum("imhw,om->iohw", self.up.weight, from_coarse.flatten(1))
+        assert self.up.bias is not None
         upsampled = functional.conv_transpose2d(coarse, weight, from_coarse.flatten(1) @ self.up.bias, 2)
         return upsampled.add_(pointwise(skip, from_skip))
 

@@ -11,7 +11,7 @@ Tensors are (B, C, bands, rows, columns), with columns last in memory, so sums o
 import math
 from collections.abc import Sequence
 from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -140,7 +140,7 @@ class Decoder(nn.Module):
     def _aggregate(self, pillars: Sequence[tuple[Tensor, Tensor]], axes: Sequence[Sequence[Axis]]) -> Tensor:
         """Eqs. 14 and 17."""
         interpolated = [_between_bands(middle, level[0]) for (_, middle), level in zip(pillars, axes, strict=True)]
-        weights = [layer.weight for layer in self.query]
+        weights = list(self.query.parameters())
         projection = torch.block_diag(*weights) if self.concatenates else torch.cat(weights, 1)
         query = _linear(projection, torch.cat(interpolated, 1))
         if not self.attends:
@@ -154,7 +154,7 @@ class Decoder(nn.Module):
         scale = 1 / math.sqrt(query.shape[1])
         sides = [corners.index_select(4, index) for index in (axes[0].below, axes[0].above)]
         codes = [code for side in sides for code in side.flatten(0, 1).unbind()]
-        probe = _linear(self.key[level].weight.T * scale, query)
+        probe = _linear(cast(Tensor, self.key[level].weight).T * scale, query)
         scores = torch.stack([(probe * code).sum(1) for code in codes]).unflatten(0, (2, 2, 2))
         steps = []
         for axis, along in enumerate(axes):
@@ -168,7 +168,7 @@ class Decoder(nn.Module):
         mixed = weights[0] * codes[0]
         for weight, code in zip(weights[1:], codes[1:], strict=True):
             mixed.addcmul_(weight, code)
-        output = _linear(self.value[level].weight, mixed) + query
+        output = _linear(cast(Tensor, self.value[level].weight), mixed) + query
         for axis, (low, step) in enumerate(steps):
             output.add_(low).addcmul_(attention.unflatten(0, (2, 2, 2)).select(axis, 1).sum((0, 1)), step)
         return output

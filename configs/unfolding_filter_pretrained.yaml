@@ -1,0 +1,22 @@
+# Retrains the shipped filter-array weights. docs/model-card.md says what the scenes and the mask are.
+model: {name: unfolding, args: {start_iterations: 5}}
+camera: {mask: data/masks/mask_3d.mat, wavelengths: benchmark}
+data:
+  train: [data/cave_256/train, "generated:12"]
+  val: data/cave_256/val
+  bands: "400:10:700"
+  crop: 48
+  mosaic: 0.2
+  relight: 0.1
+train:
+  steps: 18000
+  batch_size: 4
+  loss: sample_rmse
+  optimizer: muon
+  lr: 3e-3
+  weight_decay: 0.02
+  schedule: linear
+  warmup: 50
+  clip: 0.05
+  varied_cameras: 0.6
+  validations: 5

@@ -1,0 +1,183 @@
+import errno
+import json
+import math
+
+import pytest
+import torch
+import yaml
+from helpers import BANDS, TRAINABLE, relative_error, small_config, write_config
+from safetensors.torch import load_file
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import mgir_specat as ms
+from mgir_specat.models.registry import build_model
+from mgir_specat.training import losses
+from mgir_specat.training.batches import BatchSource
+from mgir_specat.training.config import CONFIG_FOLDER, TrainConfig, load_config
+from mgir_specat.training.experiment import set_up
+from mgir_specat.training.loop import train
+from mgir_specat.training.optimisers import Muon, learning_rate
+from mgir_specat.training.run_folder import RunFolder
+
+
+@pytest.mark.parametrize("path", sorted(CONFIG_FOLDER.glob("*.yaml")), ids=lambda path: path.stem)
+def test_every_config_builds_its_model_and_survives_being_recorded(path, tmp_path):
+    config = load_config(path.stem)
+    with torch.device("meta"):
+        build_model(config.model, range(400, 680, 10))
+    (tmp_path / "again.yaml").write_text(yaml.safe_dump(json.loads(json.dumps(config.record()))))
+    assert load_config(tmp_path / "again.yaml").record() == config.record()
+
+
+def test_specats_recipe_is_the_papers():
+    config = load_config("specat_filter")
+    recipe = config.train
+    assert (recipe.steps * recipe.batch_size, recipe.batch_size, config.data.crop) == (300 * 5000, 2, (256, 256))
+    assert (recipe.optimizer, recipe.lr, recipe.min_lr, recipe.loss) == ("adam", 4e-4, 1e-6, "dual")
+
+
+@pytest.mark.parametrize("model", TRAINABLE)
+def test_training_learns_and_eval_gives_the_same_scores(model, cli, tmp_path):
+    scene = str(tmp_path / "scene.h5")
+    ms.write_cube(scene, ms.generate_scene(BANDS, (24, 24), 1))
+    recipe = {"steps": 30, "optimizer": "muon", "lr": 4e-3, "average": 0.9}
+    config = write_config(tmp_path, model, train=recipe, data={"train": scene, "val": scene})
+    cli("train", "--config", config, "--out", tmp_path / "start", "--train.steps", 1, "--train.lr", "1e-9")
+    cli("train", "--config", config, "--out", tmp_path / "run")
+    cli("eval", "--model", tmp_path / "run/best.safetensors", "--scenes", scene, "--out", tmp_path / "eval")
+    start, run, again = (json.loads((tmp_path / f / "results.json").read_text()) for f in ("start", "run", "eval"))
+    assert run["mean"]["rmse"] < start["mean"]["rmse"]
+    assert again["scenes"] == run["scenes"]
+    assert again["split"] == run["split"] == "validation"
+
+
+def test_what_a_run_records(tmp_path):
+    results = train(small_config(tmp_path, data={"test": "generated:2:24"}, train={"seed": 5}), tmp_path / "run")
+    assert (results.split, len(results.scenes), results.seed) == ("test", 2, 5)
+    record = json.loads((tmp_path / "run/run.json").read_text())
+    assert record["starts"][0]["versions"]["torch"] == torch.__version__
+    assert record["fingerprints"]["the mask"] == results.camera["mask_hash"]
+    logs = EventAccumulator(str(tmp_path / "run/tensorboard")).Reload()
+    assert [event.step for event in logs.Scalars("train/loss")] == [1, 2, 3, 4]
+    assert logs.Images("validation/generated_00")[0].width == 48
+
+
+def test_a_budget_in_minutes_replaces_one_in_steps(cli, tmp_path):
+    cli("train", "--config", write_config(tmp_path), "--train.minutes", "1e-9", "--out", tmp_path / "run")
+    assert json.loads((tmp_path / "run/results.json").read_text())["extra"]["steps"] == 1
+
+
+@pytest.mark.parametrize("kind", ["rmse", "sample_rmse", "l1", "dual"])
+def test_losses_match_their_definitions_and_survive_a_perfect_fit(kind, tmp_path, monkeypatch):
+    experiment = set_up(small_config(tmp_path, train={"loss": kind, "measurement_weight": 0.5}), resuming=False)
+    source = BatchSource(experiment.config, experiment.train, experiment.camera)
+    batch, task = source.simulate(source.cut(0, range(2))), losses.Task(experiment.model, experiment.config.train)
+    error = experiment.model(batch.measurement, batch.camera) - batch.target
+
+    def rms(values):
+        return values.square().mean().sqrt()
+
+    expected = {
+        "rmse": rms(error),
+        "sample_rmse": (rms(error[0]) + rms(error[1])) / 2,
+        "l1": error.abs().mean(),
+        "dual": rms(error) + 0.5 * rms(batch.camera(error) * 2 / 6),
+    }
+    assert relative_error(task.loss(task(batch)), expected[kind]) < 1e-5
+    perfect = batch.target.clone().requires_grad_()
+    monkeypatch.setattr(experiment.model, "sample", lambda *_: perfect)
+    task.loss(task(batch)).backward()
+    assert not perfect.grad.any()
+
+
+def test_muon_follows_torchs():
+    torch.manual_seed(0)
+    ours, theirs = (torch.zeros(12, 20, requires_grad=True) for _ in range(2))
+    optimisers = [
+        Muon([ours], 0.01, 0.1),
+        torch.optim.Muon([theirs], 0.01, weight_decay=0.1, momentum=0.9, adjust_lr_fn="match_rms_adamw"),
+    ]
+    for gradient in torch.randn(5, 12, 20):
+        for parameter, optimiser in zip((ours, theirs), optimisers, strict=True):
+            parameter.grad = gradient.clone()
+            optimiser.step()
+    # Theirs works in bfloat16.
+    assert relative_error(ours, theirs) < 0.05
+
+
+def test_the_cosine_schedule_follows_torchs():
+    optimiser = torch.optim.SGD([torch.zeros(1)], 4e-4)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, 20, 1e-6)
+    for step in range(20):
+        assert learning_rate(TrainConfig(), step, step / 20) == pytest.approx(schedule.get_last_lr()[0])
+        optimiser.step()
+        schedule.step()
+
+
+def poison(monkeypatch, is_bad):
+    calls, forward = iter(range(10**6)), losses.Task.forward
+    monkeypatch.setattr(losses.Task, "forward", lambda *a: forward(*a) * (math.nan if is_bad(next(calls)) else 1))
+
+
+@pytest.mark.parametrize("optimizer", ["adam", "muon"])
+def test_one_bad_batch_is_left_out(optimizer, tmp_path, monkeypatch, caplog):
+    poison(monkeypatch, lambda step: step == 1)
+    train(small_config(tmp_path, train={"optimizer": optimizer}), tmp_path / "run")
+    assert all(value.isfinite().all() for value in load_file(tmp_path / "run/last.safetensors").values())
+    assert "Step 2" in caplog.text
+
+
+def test_a_lasting_nan_stops_the_run_and_names_the_scenes(tmp_path, monkeypatch):
+    poison(monkeypatch, lambda step: step >= 3)
+    with pytest.raises(ms.InputError, match=r"step 13, whose scenes were generated_0"):
+        train(small_config(tmp_path, train={"steps": 40, "save_every": 2}), tmp_path / "run")
+    assert all(value.isfinite().all() for value in load_file(tmp_path / "run/last.safetensors").values())
+
+
+@pytest.mark.parametrize(
+    ("error", "advice"),
+    [(OSError(errno.ENOSPC, "No space left"), "disk is full"), (torch.OutOfMemoryError(), "train.accumulate")],
+)
+def test_running_out_gives_advice_and_keeps_the_last_save(error, advice, tmp_path, monkeypatch):
+    config, save = small_config(tmp_path, train={"save_every": 2}), RunFolder.save_state
+
+    def fail_late(folder, state):
+        if state["step"] > 2:
+            raise error
+        save(folder, state)
+
+    with monkeypatch.context() as patch, pytest.raises(ms.InputError, match=advice):
+        patch.setattr(RunFolder, "save_state", fail_late)
+        train(config, tmp_path / "run")
+    assert train(config, tmp_path / "run").scenes == train(config, tmp_path / "unbroken").scenes
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"train": {"bach_size": 2}}, ["train.bach_size", "batch_size"]),
+        ({"trian": {"steps": 2}}, ["trian", "train"]),
+        ({"model": {"args": {"block": [1]}}}, ["model.args.block", "blocks"]),
+        ({"train": {"lr": "fast"}}, ["train.lr", "fast"]),
+        ({"train": {"lr": -1}}, ["train.lr"]),
+        ({"train": {"accumulate": 3}}, ["batch_size", "3 passes"]),
+        ({"data": {"train": "nowhere"}}, ["nowhere"]),
+        ({"data": {"crop": 30}}, ["data.crop", "24x24"]),
+        ({"data": {"train": "generated:1:8"}}, ["8x8", "data.crop"]),
+        ({"camera": {"mask": "absent.mat"}}, ["absent.mat"]),
+        ({"train": {"varied_cameras": 0.5}}, ["varied_cameras"]),
+        ({"train": {"device": "tpu"}}, ["tpu"]),
+    ],
+    ids=str,
+)
+def test_a_mistake_is_named_before_any_work(changes, words, refused, tmp_path):
+    message = refused("train", "--config", write_config(tmp_path, **changes), "--out", tmp_path / "run")
+    assert all(word in message for word in words), message
+    assert not (tmp_path / "run").exists()
+
+
+def test_fine_tuning_starts_from_the_given_weights(tmp_path):
+    first = train(small_config(tmp_path), tmp_path / "first")
+    overrides = {"model": {"init": str(tmp_path / "first")}, "train": {"lr": 1e-12}}
+    second = train(load_config(write_config(tmp_path), overrides), tmp_path / "second")
+    assert second.mean["psnr"] == pytest.approx(first.mean["psnr"], abs=1e-3)
