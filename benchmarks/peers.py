@@ -5,8 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from types import ModuleType, SimpleNamespace
-from typing import Any
+from types import ModuleType
 from unittest import mock
 
 import torch
@@ -21,9 +20,8 @@ def _module(path: Path) -> ModuleType:
     assert spec and spec.loader
     module = importlib.util.module_from_spec(spec)
     # They import these, and the code timed here needs only to_2tuple of them.
-    layers: Any = SimpleNamespace(DropPath=None, to_2tuple=lambda side: (side, side))
     for name in ("timm.models.layers", "ssim_torch"):
-        sys.modules.setdefault(name, layers if name.startswith("timm") else mock.Mock())
+        sys.modules.setdefault(name, mock.Mock(to_2tuple=lambda side: (side, side)))
     spec.loader.exec_module(module)
     return module
 

@@ -1,5 +1,6 @@
 # MGIR in minutes on a laptop. It runs as it is; give your own with --data.train, --data.val and --camera.mask.
-model: {name: mgir, args: {inputs: mask}}
+# It corrects the linear solver's cube; `--model.args.inputs mask` is nearer the paper, and learns far more slowly.
+model: {name: mgir, args: {inputs: estimate}}
 camera: {mask: random}
 data: {train: generated, val: generated, crop: [16, 96]}
 train:

@@ -95,6 +95,7 @@ class TrainConfig:
         device: `auto` is CUDA where present, else the CPU.
         precision: `auto` is bfloat16 where the hardware has it. Scores are always taken in float32.
         compile: Use torch.compile.
+        cuda_graphs: Compile, and replay the network as a CUDA graph.
     """
 
     steps: int | None = None
@@ -122,6 +123,7 @@ class TrainConfig:
     device: str = "auto"
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     compile: bool = False
+    cuda_graphs: bool = False
 
     def __post_init__(self) -> None:
         counts = ("steps", "batch_size", "accumulate", "queries", "validations", "save_every")
@@ -129,6 +131,8 @@ class TrainConfig:
         require_between(self, "train.", 0, 1, "min_lr", "weight_decay", "varied_cameras")
         require_between(self, "train.", 0, 0.99999, "average")
         require_between(self, "train.", 0, 2**32, "warmup", "seed", "measurement_weight")
+        if self.cuda_graphs and self.accumulate > 1:
+            raise InputError("train.cuda_graphs cannot go with train.accumulate: each replay overwrites the last.")
         if self.loss == "dual" and (self.queries or self.between_bands or set(self.scales) != {1}):
             raise InputError(
                 "train.loss dual measures the whole output again, so it cannot go with train.queries, "

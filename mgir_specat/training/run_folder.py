@@ -24,7 +24,7 @@ from .config import Config, load_config
 FORMAT_VERSION = 1
 # These may change between starts: they do not alter what is learned, or the fingerprints stand in for them.
 FREE_KEYS = {
-    *(f"train.{key}" for key in ("save_every", "device", "compile", "accumulate")),
+    *(f"train.{key}" for key in ("save_every", "device", "compile", "cuda_graphs", "accumulate")),
     *(f"data.{key}" for key in ("cache", "train", "val", "test")),
     *(f"camera.{key}" for key in ("mask", "curves", "pattern")),
 }

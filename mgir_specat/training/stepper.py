@@ -27,8 +27,8 @@ class Stepper:
             unused = any(getattr(module, "skips_parameters", False) for module in model.modules())
             self.parallel = DistributedDataParallel(self.task, find_unused_parameters=unused)
         self.run: Any = self.parallel or self.task
-        if config.compile:
-            self.run = torch.compile(self.run)
+        if config.compile or config.cuda_graphs:
+            self.run = torch.compile(self.run, mode="reduce-overhead" if config.cuda_graphs else None)
         self.optimisers = build_optimisers(model, config)
         # What gets scored and saved.
         self.scored = copy.deepcopy(model).requires_grad_(False) if config.average else model

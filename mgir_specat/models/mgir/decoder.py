@@ -140,7 +140,7 @@ class Decoder(nn.Module):
     def _aggregate(self, pillars: Sequence[tuple[Tensor, Tensor]], axes: Sequence[Sequence[Axis]]) -> Tensor:
         """Eqs. 14 and 17."""
         interpolated = [_between_bands(middle, level[0]) for (_, middle), level in zip(pillars, axes, strict=True)]
-        weights = list(self.query.parameters())
+        weights = tuple(self.query.parameters())
         projection = torch.block_diag(*weights) if self.concatenates else torch.cat(weights, 1)
         query = _linear(projection, torch.cat(interpolated, 1))
         if not self.attends:

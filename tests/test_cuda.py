@@ -1,0 +1,53 @@
+"""A GPU gives the CPU's results, and a training step never waits for it."""
+
+import pytest
+import torch
+from helpers import TRAINABLE, relative_error, scenes_for, small_camera, small_config, small_model
+
+import mgir_specat as ms
+from mgir_specat.devices import true_float32
+from mgir_specat.models.registry import SOLVERS
+from mgir_specat.training.batches import BatchSource
+from mgir_specat.training.experiment import set_up
+from mgir_specat.training.loop import train
+from mgir_specat.training.ranks import Ranks
+from mgir_specat.training.stepper import Stepper
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
+ON_GPU = {"device": "cuda", "precision": "auto"}
+
+
+@pytest.mark.parametrize("kind", ["cassi", "filter"])
+@pytest.mark.parametrize("name", [*TRAINABLE, *SOLVERS, "pretrained"])
+@torch.no_grad()
+def test_outputs_match_the_cpus(name, kind):
+    model, camera = small_model(name) if name in TRAINABLE else ms.load_model(name), small_camera(kind)
+    measurement = camera(scenes_for(camera, 2))
+    expected = model(measurement, camera)
+    with true_float32():
+        found = model.cuda()(measurement.cuda(), camera.to("cuda"))
+    assert relative_error(found.cpu(), expected) < 1e-3
+
+
+@pytest.mark.parametrize("mask", ["random", "fabry-perot"])
+@pytest.mark.parametrize("name", TRAINABLE)
+def test_a_step_does_not_synchronise(name, mask, tmp_path):
+    camera = {"mask": mask, "noise": {"shot_bits": 11}}
+    config = small_config(tmp_path, name, camera=camera, train=ON_GPU | {"optimizer": "muon", "average": 0.9})
+    experiment, device = set_up(config, resuming=False), torch.device("cuda")
+    source = BatchSource(config, experiment.train, experiment.camera.to(device))
+    stepper = Stepper(experiment.model.to(device), config.train, Ranks(), device)
+    try:
+        for step in range(3):
+            loss = stepper.step([source.simulate(source.cut(step, range(2)))], step, 1e-3)
+            torch.cuda.set_sync_debug_mode("error")
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert loss.isfinite()
+
+
+@pytest.mark.parametrize("name", TRAINABLE)
+def test_mixed_precision_training_follows_the_cpus(name, tmp_path):
+    on_cpu = train(small_config(tmp_path, name), tmp_path / "cpu")
+    on_gpu = train(small_config(tmp_path, name, train=ON_GPU), tmp_path / "gpu")
+    assert on_gpu.mean["psnr"] == pytest.approx(on_cpu.mean["psnr"], abs=0.5)

@@ -1,0 +1,68 @@
+"""The guides work as they are written."""
+
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from helpers import scenes_for
+
+import mgir_specat as ms
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "data/README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8"), re.S)
+
+
+def run_commands(page, cli):
+    """With less training, on fewer scenes."""
+    for line in "".join(blocks(page, "sh")).splitlines():
+        arguments = shlex.split(line.replace("--scenes generated", "--scenes generated:1"))[1:]
+        if arguments[0] == "train":
+            arguments += ["--train.steps", "2", "--data.train", "generated:1", "--data.val", "generated:1:32"]
+        cli(*arguments)
+
+
+def test_add_your_method(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("my_net.py").write_text(blocks("add-your-method.md", "python")[0])
+    Path("my_net.yaml").write_text(blocks("add-your-method.md", "yaml")[0])
+    run_commands("add-your-method.md", cli)
+    assert "My net" in Path("comparison/table.tex").read_text(encoding="utf-8")
+    assert Path("bands.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_from_calibration_to_cube(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    camera = ms.load_camera("random", wavelengths="450:10:650", size=(48, 128))
+    scene = scenes_for(camera)
+    tifffile.imwrite("mask.tif", (255 * camera.mask[0, 0].numpy()).astype(np.uint8))
+    tifffile.imwrite("dark.tif", np.full(camera.measurement_size, 64, np.uint16))
+    tifffile.imwrite("capture.tif", (64 + 2000 * camera(scene)[0].numpy()).astype(np.uint16))
+    run_commands("cameras.md", cli)
+    assert np.corrcoef(ms.read_cube("cube.mat").values.ravel(), scene.numpy().ravel())[0, 1] > 0.9
+
+
+def test_the_python_example(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec(blocks("cameras.md", "python")[0], names)
+    assert names["finer"].shape == (1, 3, 144, 192)
+    assert ms.score(ms.read_cube("cube.hdr").values, names["scene"].values)["psnr"] > 25
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
