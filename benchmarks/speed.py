@@ -119,7 +119,8 @@ class Table:
         for index, precision in enumerate(self.precisions):
             our_time = seconds[len(theirs) + index]
             autocasting = f"; theirs with autocast {seconds[index] * 1e3:.1f} ms" if index else ""
-            self.row(f"{work}, {precision}", seconds[0], our_time, remark(precision, ours[index], our_time) + autocasting)
+            notes = remark(precision, ours[index], our_time) + autocasting
+            self.row(f"{work}, {precision}", seconds[0], our_time, notes)
 
     def compiled(self) -> None:
         batch, peer = self.batch("fabry-perot"), self.peers.network("specat").to(self.device)
@@ -169,7 +170,8 @@ class Table:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             sources = find_scenes("generated:4:1024", "train", Reading(), camera.size)
             scenes = store_scenes(sources, camera.wavelengths, folder)
-            in_memory, source, steps = [np.array(s.pixels) for s in scenes], BatchSource(config, scenes, camera), count()
+            in_memory = [np.array(scene.pixels) for scene in scenes]
+            source, steps = BatchSource(config, scenes, camera), count()
             self.pair(
                 "Two augmented crops, one a mosaic",
                 lambda: self.peers.utils.shuffle_crop(in_memory, 2),

@@ -13,6 +13,7 @@ from torch.utils._pytree import tree_leaves
 import mgir_specat as ms
 from mgir_specat.evaluation.cost import count_macs, count_parameters, peak_bytes
 from mgir_specat.io.bands import BENCHMARK_WAVELENGTHS
+from mgir_specat.models import inference
 from mgir_specat.models.classical import TotalVariation
 from mgir_specat.models.gaussian import Prior, SubspaceCamera, basis_at, smooth_spectra
 from mgir_specat.models.layers import basic
@@ -186,6 +187,22 @@ def test_tiles_blend_to_one_at_any_scale():
     camera = small_camera("cassi", (170, 12))
     arguments = RowByRow((), None), camera(scenes_for(camera)), camera, [460, 555], (255, 18)
     assert relative_error(ms.reconstruct(*arguments, tile_rows=64), ms.reconstruct(*arguments)) < 1e-4
+
+
+@pytest.mark.parametrize("name", ["mgir", "unet3d"])
+def test_a_tile_keeps_the_whole_frames_coordinates(name):
+    model, camera = small_model(name), small_camera("cassi", (160, 8))
+    for parameter in model.encoder.parameters():
+        parameter.data.zero_()
+    arguments = model, camera(scenes_for(camera)), camera
+    assert relative_error(ms.reconstruct(*arguments, tile_rows=64), ms.reconstruct(*arguments)) < 1e-5
+
+
+def test_a_large_batch_is_split_by_sample_and_not_tiled(monkeypatch):
+    model, camera = small_model("specat"), small_camera("cassi", (128, 16))
+    measurement = camera(scenes_for(camera, 3))
+    monkeypatch.setattr(inference, "WORKING_BYTES", model.bytes_per_voxel * camera.bands * 128 * 16)
+    assert relative_error(ms.reconstruct(model, measurement, camera), model(measurement, camera)) < 1e-5
 
 
 def test_costs_of_a_known_layer():

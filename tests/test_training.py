@@ -17,7 +17,9 @@ from mgir_specat.training.config import CONFIG_FOLDER, TrainConfig, load_config
 from mgir_specat.training.experiment import set_up
 from mgir_specat.training.loop import train
 from mgir_specat.training.optimisers import Muon, learning_rate
+from mgir_specat.training.ranks import Ranks
 from mgir_specat.training.run_folder import RunFolder
+from mgir_specat.training.stepper import Stepper
 
 
 @pytest.mark.parametrize("path", sorted(CONFIG_FOLDER.glob("*.yaml")), ids=lambda path: path.stem)
@@ -41,7 +43,8 @@ def test_training_learns_and_eval_gives_the_same_scores(model, cli, tmp_path):
     scene = str(tmp_path / "scene.h5")
     ms.write_cube(scene, ms.generate_scene(BANDS, (24, 24), 1))
     recipe = {"steps": 30, "optimizer": "muon", "lr": 4e-3, "average": 0.9}
-    config = write_config(tmp_path, model, train=recipe, data={"train": scene, "val": scene})
+    camera = {"noise": {"shot_bits": 11}} if model == "mst" else {}
+    config = write_config(tmp_path, model, train=recipe, camera=camera, data={"train": scene, "val": scene})
     cli("train", "--config", config, "--out", tmp_path / "start", "--train.steps", 1, "--train.lr", "1e-9")
     cli("train", "--config", config, "--out", tmp_path / "run")
     cli("eval", "--model", tmp_path / "run/best.safetensors", "--scenes", scene, "--out", tmp_path / "eval")
@@ -114,6 +117,17 @@ def test_the_cosine_schedule_follows_torchs():
         schedule.step()
 
 
+def test_the_weights_memory_layout_changes_no_step(tmp_path):
+    config, learned = small_config(tmp_path, "mst"), []
+    for layout in (torch.contiguous_format, torch.channels_last):
+        experiment = set_up(config, resuming=False)
+        source = BatchSource(config, experiment.train, experiment.camera)
+        stepper = Stepper(experiment.model.to(memory_format=layout), config.train, Ranks(), torch.device("cpu"))
+        stepper.step([source.simulate(source.cut(0, range(2)))], 0, 0.1)
+        learned.append(experiment.model.unet.stem.weight.detach())
+    assert relative_error(*learned) < 1e-3
+
+
 def poison(monkeypatch, is_bad):
     calls, forward = iter(range(10**6)), losses.Task.forward
     monkeypatch.setattr(losses.Task, "forward", lambda *a: forward(*a) * (math.nan if is_bad(next(calls)) else 1))
@@ -167,6 +181,7 @@ def test_running_out_gives_advice_and_keeps_the_last_save(error, advice, tmp_pat
         ({"camera": {"mask": "absent.mat"}}, ["absent.mat"]),
         ({"train": {"varied_cameras": 0.5}}, ["varied_cameras"]),
         ({"train": {"device": "tpu"}}, ["tpu"]),
+        ({"train": {"compile": True, "between_bands": True}}, ["train.compile", "between_bands"]),
     ],
     ids=str,
 )

@@ -58,10 +58,11 @@ def main(argv: list[str]) -> None:
     from ..evaluation.saving import scene_saver
     from ..evaluation.tables import format_table
     from ..models.base import ContinuousReconstructor
-    from ..models.pairing import camera_for, load_for, own_class
+    from ..models.pairing import camera_for, load_for, noise_for, own_class
 
     entries, device = [_labelled(entry) for entry in options.models], choose_device(options.device)
-    camera = camera_for([source for _, source in entries], config).to(device)
+    sources = [source for _, source in entries]
+    camera, noise = camera_for(sources, config).to(device), noise_for(sources, config)
     # Every model is loaded before any is run, so that a mistake costs no time.
     methods = []
     for label, source in entries:
@@ -89,9 +90,7 @@ def main(argv: list[str]) -> None:
             sampling = Sampling(bands, wavelengths, options.spectral, scale, interpolates)
             truth_folder = out / "truth" if len(grids) == 1 and not everything else None
             saver = scene_saver(folder, cubes=len(grids) == 1, truth_folder=truth_folder)
-            results = evaluate(
-                model, camera, scenes, sampling, options.protocol, config.noise, options.seed, on_scene=saver
-            )
+            results = evaluate(model, camera, scenes, sampling, options.protocol, noise, options.seed, on_scene=saver)
             everything.append(replace(results, model=label, weights=source))
             everything[-1].save(folder / RESULTS_FILE)
 

@@ -23,7 +23,7 @@ def main(argv: list[str]) -> None:
     options = parser.parse_args(argv)
     config, wavelengths = shared.camera_config(options), shared.output_wavelengths(options)
     if options.out:
-        shared.refuse_overwriting(options.out / RESULTS_FILE)
+        shared.refuse_results_in(options.out)
     elif options.save_cubes or options.save_pictures:
         raise InputError("Give --out, the folder to save in.")
 
@@ -31,14 +31,15 @@ def main(argv: list[str]) -> None:
     from ..devices import choose_device
     from ..evaluation.evaluate import Sampling, evaluate
     from ..evaluation.saving import scene_saver
-    from ..models.pairing import load_pair
+    from ..models.pairing import load_pair, noise_for
 
     reading = Reading(**shared.reading_options(options), average_bands=not options.sample_bands)
     model, camera = load_pair(options.model, config, choose_device(options.device), **shared.model_options(options))
     sampling = Sampling(options.bands, wavelengths, options.spectral, options.scale or 1.0, options.interpolate)
     scenes = find_for_scoring(options.scenes, reading, camera.size, sampling.scale)
     saver = options.out and scene_saver(options.out, cubes=options.save_cubes, pictures=options.save_pictures)
-    results = evaluate(model, camera, scenes, sampling, options.protocol, config.noise, options.seed, on_scene=saver)
+    noise = noise_for([options.model], config)
+    results = evaluate(model, camera, scenes, sampling, options.protocol, noise, options.seed, on_scene=saver)
     results = replace(results, model=options.label or results.model, weights=options.model)
     print(scene_report(results))
     if options.out:

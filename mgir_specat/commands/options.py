@@ -7,7 +7,7 @@ from typing import Any, get_args
 from jsonargparse.typing import PositiveFloat, PositiveInt
 
 from ..errors import InputError
-from ..evaluation.results import Protocol, Spectral
+from ..evaluation.results import RESULTS_FILE, RUN_FILE, Protocol, Spectral
 from ..io.text import read_numbers
 from ..models.registry import SOLVERS, Inputs
 from ..optics.settings import CameraConfig
@@ -86,6 +86,12 @@ def add_scoring_options(parser: Parser) -> None:
 def refuse_overwriting(path: Path) -> None:
     if path.exists():
         raise InputError(f"{path} exists, and is never overwritten. Choose another --out.")
+
+
+def refuse_results_in(folder: Path) -> None:
+    refuse_overwriting(folder / RESULTS_FILE)
+    if (folder / RUN_FILE).exists():
+        raise InputError(f"{folder} is a run's folder, where {RESULTS_FILE} would end the run. Choose another --out.")
 
 
 def refuse_replacing_inputs(outputs: Iterable[Path], inputs: Iterable[str | Path | None]) -> None:

@@ -68,7 +68,7 @@ def main(argv: list[str]) -> None:
     dark = read_measurement(options.dark).values if options.dark else None
     height, width = read_measurement(next(iter(jobs)), key=options.key).values.shape
 
-    from ..devices import choose_device, true_float32
+    from ..devices import choose_device
     from ..evaluation.evaluate import Sampling
     from ..models.grid import check_output
     from ..models.inference import reconstruct
@@ -84,14 +84,13 @@ def main(argv: list[str]) -> None:
         own_size = capture.camera.size
         size = (round(own_size[0] * (options.scale or 1)), round(own_size[1] * (options.scale or 1)))
         check_output(len(wavelengths), size)
-        with true_float32():
-            values = reconstruct(model, capture.measurement, capture.camera, tile_rows=options.tile_rows)
-            unexplained = unexplained_share(values, capture)
-            if (wavelengths, size) != (camera.wavelengths, own_size):
-                del values
-                values = reconstruct(
-                    model, capture.measurement, capture.camera, wavelengths, size, tile_rows=options.tile_rows
-                )
+        values = reconstruct(model, capture.measurement, capture.camera, tile_rows=options.tile_rows)
+        unexplained = unexplained_share(values, capture)
+        if (wavelengths, size) != (camera.wavelengths, own_size):
+            del values
+            values = reconstruct(
+                model, capture.measurement, capture.camera, wavelengths, size, tile_rows=options.tile_rows
+            )
         if not np.isfinite(unexplained):
             raise InputError(f"The model's output for {path} is not finite. Its weights have diverged.")
         cube = Cube(values[0].cpu().numpy(), wavelengths)

@@ -11,7 +11,7 @@ from ..errors import InputError
 from ..evaluation.results import RESULTS_FILE, Protocol, Results, Spectral, Split, camera_record, scene_report
 from ..optics.settings import CameraConfig
 from ..schema import typed
-from .options import refuse_overwriting
+from .options import refuse_results_in
 from .parsing import Parser, new_parser
 
 
@@ -50,7 +50,7 @@ def main(argv: list[str]) -> None:
     options = _parser().parse_args(argv)
     camera = typed(CameraConfig, options.camera.as_dict(), "camera.")
     if options.out:
-        refuse_overwriting(options.out / RESULTS_FILE)
+        refuse_results_in(options.out)
     from ..evaluation.predictions import open_saved, score_saved
 
     if options.truth is None and options.pred.is_dir():

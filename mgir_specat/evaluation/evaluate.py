@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from ..data.scenes import Scene
-from ..devices import describe_device, synchronise, true_float32
+from ..devices import describe_device, synchronise
 from ..errors import InputError, notes
 from ..io.bands import check_within, even_bands
 from ..io.cube import Cube
@@ -99,14 +99,13 @@ def evaluate(
         shots = _measure(small, part, wavelengths, sampling.spectral)
         shots = add_noise(shots, part.bands, noise, hash((seed, index)))
         run = partial(_recover, model, shots, part, wavelengths, size, sampling)
-        with true_float32():
-            if measure_cost and macs is None:
-                macs = count_macs(run)
-            synchronise(device)
-            began = time.perf_counter()
-            output = run()
-            synchronise(device)
-            seconds.append(time.perf_counter() - began)
+        if measure_cost and macs is None:
+            macs = count_macs(run)
+        synchronise(device)
+        began = time.perf_counter()
+        output = run()
+        synchronise(device)
+        seconds.append(time.perf_counter() - began)
         values = output.float().cpu().numpy()
         if not np.isfinite(values).all():
             raise InputError(f"The model's output for {scene.name} is not finite. Its weights have diverged.")

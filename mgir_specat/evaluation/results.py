@@ -22,6 +22,8 @@ Spectral = Literal["remeasure", "query", "grouped"]
 
 FORMAT_VERSION = 1
 RESULTS_FILE = "results.json"
+# Marks the folder of a training run.
+RUN_FILE = "run.json"
 VALIDATION_NOTE = "Validation scores: these scenes chose the weights."
 INTERPOLATION_NOTE = "Scored against interpolated truth."
 

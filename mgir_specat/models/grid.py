@@ -61,6 +61,8 @@ class Grid:
     columns: Tensor
     # Whether the rows and columns are the centres of equal cells that cover the frame.
     regular: bool = False
+    # For a tile: its first row in the whole frame, and that frame's height.
+    tile: tuple[int, int] | None = None
 
     @classmethod
     def over(

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor
 
+from ..devices import true_float32
 from ..errors import InputError, notes
 from ..optics.camera import Camera
 from .base import Reconstructor
@@ -39,11 +41,18 @@ def reconstruct(
     height, width = camera.size
 
     def sample(rows: Tensor, part: Camera, where: Grid) -> Tensor:
-        if interpolated:
-            return interpolate(model(rows, part), part.wavelengths, where)
-        return model.sample(rows, part, where)
+        with true_float32():
+            if interpolated:
+                return interpolate(model(rows, part), part.wavelengths, where)
+            return model.sample(rows, part, where)
 
-    row_bytes = len(measurement) * model.bytes_per_voxel * camera.bands * width
+    row_bytes = model.bytes_per_voxel * camera.bands * width
+    if len(measurement) > 1 and len(measurement) * height * row_bytes > WORKING_BYTES:
+        # Samples part before rows do, so that a result does not depend on its batch.
+        masks = camera.mask.expand(len(measurement), -1, -1, -1).split(1)
+        run = partial(reconstruct, model, wavelengths=wavelengths, size=size, interpolated=interpolated)
+        frames = zip(measurement.split(1), masks, strict=True)
+        return torch.cat([run(frame, replace(camera, mask=mask), tile_rows=tile_rows) for frame, mask in frames])
     tile_rows = tile_rows or max(WORKING_BYTES // row_bytes, 3 * OVERLAP)
     if tile_rows >= height:
         return sample(measurement, camera, grid)
@@ -62,7 +71,7 @@ def reconstruct(
         covered = weight.nonzero()[:, 0].tolist()
         if covered:
             rows = slice(covered[0], covered[-1] + 1)
-            where = replace(grid, rows=grid.rows[rows] - top, regular=False)
+            where = replace(grid, rows=grid.rows[rows] - top, regular=False, tile=(top, height))
             tile = sample(measurement[:, top:bottom], camera.crop(top, 0, bottom - top, width), where)
             cube[:, :, rows].addcmul_(tile, weight[rows, None])
     return cube

@@ -8,7 +8,7 @@ import torch
 from ..errors import notes
 from ..optics.camera import Camera
 from ..optics.loading import build_camera, with_run_camera
-from ..optics.settings import CameraConfig
+from ..optics.settings import CameraConfig, NoiseConfig
 from .base import Reconstructor
 from .card import ModelCard
 from .loading import PRETRAINED, Pretrained, load_model, read_any_weights, weights_file
@@ -27,10 +27,25 @@ def own_class(source: str) -> str | None:
 
 def camera_for(sources: Sequence[str], config: CameraConfig, frame: tuple[int, int] | None = None) -> Camera:
     """What `config` leaves open comes from the first weights that this package trained, and their run folder."""
+    config, card = _as_trained(sources, config)
+    if card is None:
+        return build_camera(config, frame=frame)
+    return build_camera(config, card.camera_wavelengths, card.shifts, frame)
+
+
+def noise_for(sources: Sequence[str], config: CameraConfig) -> NoiseConfig:
+    """The noise that goes with `camera_for`."""
+    trained = _as_trained(sources, config)[0]
+    if trained.noise and not config.noise:
+        notes.warning(f"Scoring with the run's sensor noise. For none, give `--camera.mask {trained.mask}`.")
+    return trained.noise
+
+
+def _as_trained(sources: Sequence[str], config: CameraConfig) -> tuple[CameraConfig, ModelCard | None]:
     for source in sources:
         if card := _card(source):
-            return build_camera(with_run_camera(config, source), card.camera_wavelengths, card.shifts, frame)
-    return build_camera(config, frame=frame)
+            return with_run_camera(config, source), card
+    return config, None
 
 
 def load_pair(

@@ -1,7 +1,8 @@
 """Cameras from files and configs."""
 
+import json
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from ..io.wavelengths import in_nanometres
 from ..schema import check_version, pair
 from . import masks
 from .camera import Camera
-from .settings import DEFAULT_SIZE, DEFAULT_STEP, GENERATED_MASKS, CameraConfig
+from .settings import DEFAULT_SIZE, DEFAULT_STEP, GENERATED_MASKS, CameraConfig, NoiseConfig
 
 # The camera that a run was trained with, in its folder.
 CAMERA_FILE = "camera.npz"
@@ -32,7 +33,7 @@ def load_camera(mask: str | Path | None = None, **options: Any) -> Camera:
     return build_camera(CameraConfig(None if mask is None else str(mask), **options))
 
 
-def save_camera(camera: Camera, path: Path) -> None:
+def save_camera(camera: Camera, path: Path, noise: NoiseConfig | None = None) -> None:
     with atomic_path(path) as staged:
         np.savez(
             staged,
@@ -40,6 +41,7 @@ def save_camera(camera: Camera, path: Path) -> None:
             mask=camera.mask[0].cpu().numpy(),
             wavelengths=camera.wavelengths,
             shifts=camera.shifts,
+            noise=json.dumps(asdict(noise or NoiseConfig())),
         )
 
 
@@ -140,6 +142,10 @@ def _generated_mask(config: CameraConfig, wavelengths: Sequence[float], frame: t
 
 
 def with_run_camera(config: CameraConfig, weights: str) -> CameraConfig:
-    """`config`, with the camera from the weights' run folder if it names no other."""
+    """`config`, with the camera and noise from the weights' run folder if it names no other."""
     saved = Path(weights).with_name(CAMERA_FILE) if Path(weights).is_file() else Path(weights, CAMERA_FILE)
-    return config if config.mask or config.curves or not saved.is_file() else replace(config, mask=str(saved))
+    if config.mask or config.curves or not saved.is_file():
+        return config
+    with np.load(saved) as stored:
+        noise = NoiseConfig(**json.loads(str(stored.get("noise", "{}"))))
+    return replace(config, mask=str(saved), noise=config.noise or noise)

@@ -133,6 +133,11 @@ class TrainConfig:
         require_between(self, "train.", 0, 2**32, "warmup", "seed", "measurement_weight")
         if self.cuda_graphs and self.accumulate > 1:
             raise InputError("train.cuda_graphs cannot go with train.accumulate: each replay overwrites the last.")
+        if (self.compile or self.cuda_graphs) and (self.between_bands or self.varied_cameras):
+            raise InputError(
+                "train.between_bands and train.varied_cameras change the bands at every step, so they cannot "
+                "go with train.compile or train.cuda_graphs."
+            )
         if self.loss == "dual" and (self.queries or self.between_bands or set(self.scales) != {1}):
             raise InputError(
                 "train.loss dual measures the whole output again, so it cannot go with train.queries, "

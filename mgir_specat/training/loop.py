@@ -111,7 +111,7 @@ class Run:
             facts = {"time": datetime.now().astimezone().isoformat(timespec="seconds"), "step": self.step}
             hardware = {"device": describe_device(device), "processes": ranks.count}
             folder.write_start(experiment.config, experiment.fingerprints, facts | hardware)
-            save_camera(experiment.camera, folder.camera)
+            save_camera(experiment.camera, folder.camera, experiment.config.camera.noise)
         self.monitor = Monitor(folder.logs if ranks.is_first else None, self.step, self.progress)
 
     @property
@@ -139,7 +139,9 @@ class Run:
             batches = [self.source.simulate(crops) for crops in next(stream)]
             self.losses.append(self.stepper.step(batches, self.step, rate))
             self.step += 1
-            self.seconds, stop = ranks.greatest(time.monotonic() - began, max(signals, default=0))
+            # The first process keeps the clock: the others also wait here while it validates and saves.
+            elapsed = time.monotonic() - began if ranks.is_first else 0
+            self.seconds, stop = ranks.greatest(elapsed, max(signals, default=0))
 
             due = int(self.progress * config.validations)
             saves = stop or due > self.validated or self.step % config.save_every == 0

@@ -15,7 +15,7 @@ import yaml
 from filelock import FileLock, Timeout
 
 from ..errors import InputError
-from ..evaluation.results import RESULTS_FILE
+from ..evaluation.results import RESULTS_FILE, RUN_FILE
 from ..io.atomic import STAGING_PREFIX, atomic_path, write_text
 from ..optics.loading import CAMERA_FILE
 from ..schema import check_version
@@ -26,7 +26,8 @@ FORMAT_VERSION = 1
 FREE_KEYS = {
     *(f"train.{key}" for key in ("save_every", "device", "compile", "cuda_graphs", "accumulate")),
     *(f"data.{key}" for key in ("cache", "train", "val", "test")),
-    *(f"camera.{key}" for key in ("mask", "curves", "pattern")),
+    *(f"camera.{key}" for key in ("mask", "curves", "pattern", "wavelengths", "shifts")),
+    "model.init",
 }
 
 
@@ -45,7 +46,7 @@ def _plain(record: Mapping[str, Any]) -> dict[str, Any]:
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.config, self.record, self.state = path / "config.yaml", path / "run.json", path / "state.pt"
+        self.config, self.record, self.state = path / "config.yaml", path / RUN_FILE, path / "state.pt"
         self.last, self.best = path / "last.safetensors", path / "best.safetensors"
         self.results, self.camera, self.logs = path / RESULTS_FILE, path / CAMERA_FILE, path / "tensorboard"
 

@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
 from ..devices import autocast
@@ -72,15 +72,15 @@ class Stepper:
 
     def _guard_gradients(self, loss: Tensor) -> Tensor:
         """Clip the gradients, or zero them all if they or the loss are not finite."""
-        parameters: list[nn.Parameter] = [p for p in self.model.parameters() if p.grad is not None]
-        flat = torch.cat([p.grad.flatten() for p in parameters if p.grad is not None])
+        gradients = [p.grad for p in self.model.parameters() if p.grad is not None]
+        flat = torch.cat([gradient.flatten() for gradient in gradients])
         norm = flat.norm()
         finite = (norm + loss).isfinite()
         if self.config.clip:
             flat *= (self.config.clip / norm).clamp_max(1)
-        pieces = flat.where(finite, 0).split([parameter.numel() for parameter in parameters])
-        for parameter, piece in zip(parameters, pieces, strict=True):
-            parameter.grad = piece.view(parameter.shape)
+        pieces = flat.where(finite, 0).split([gradient.numel() for gradient in gradients])
+        # Copied back, since fused Adam needs each gradient in its parameter's memory layout.
+        torch._foreach_copy_(gradients, [p.view(g.shape) for p, g in zip(pieces, gradients, strict=True)])
         return finite
 
     def _average(self, number: int) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -26,6 +27,8 @@ class TokenAttention(nn.Module):
     With a `window`, the tokens are its cells and each offset between two of them has a learned bias.
     """
 
+    # CUDA's fused kernels need heads of a multiple of 8 channels, and a CPU's products are quicker with them.
+    head_multiple = 8
     positions: Tensor
 
     def __init__(self, width: int, heads: int, window: Sequence[int] | None) -> None:
@@ -42,26 +45,30 @@ class TokenAttention(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         bias = None if self.offset_bias is None else self.offset_bias.T[:, self.positions][None].contiguous()
-        return in_strips(lambda strip: self._attend(strip, bias), tokens, growth=4)
+        weights = self._padded(self.qkv.weight, 0), self._padded(self.qkv.bias, 0), self._padded(self.project.weight, 1)
+        return in_strips(lambda strip: self._attend(strip, bias, *weights), tokens, growth=4)
 
-    def _attend(self, tokens: Tensor, bias: Tensor | None) -> Tensor:
+    def _padded(self, values: Any, axis: int) -> Tensor:
+        """With each head's channels along `axis` filled up by zeros, which change no result."""
+        head_width = self.project.in_channels // self.heads
+        by_head = values.movedim(axis, -1).unflatten(-1, (-1, head_width))
+        return functional.pad(by_head, (0, -head_width % self.head_multiple)).flatten(-2).movedim(-1, axis)
+
+    def _attend(self, tokens: Tensor, bias: Tensor | None, qkv: Tensor, qkv_bias: Tensor, project: Tensor) -> Tensor:
         batch, width, groups, length = tokens.shape
-        packed = self.qkv(self.norm(tokens)).permute(0, 2, 3, 1)
+        packed = pointwise(self.norm(tokens), qkv, qkv_bias).permute(0, 2, 3, 1)
         packed = packed.reshape(batch * groups, length, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
-        head_width = width // self.heads
+        scale = (width // self.heads) ** -0.5
         if bias is not None and works_in_pieces(tokens) and (bias.requires_grad or packed.dtype == torch.bfloat16):
             # The CPU's fused kernel gives the bias no gradient, and in bfloat16 it is slower than this.
             query, key, value = packed.contiguous()
-            mixed = ((query * head_width**-0.5) @ key.mT).add_(bias.to(query.dtype)).softmax(-1) @ value
+            mixed = ((query * scale) @ key.mT).add_(bias.to(query.dtype)).softmax(-1) @ value
         else:
-            if tokens.is_cuda:
-                # CUDA's fused kernels need heads of a multiple of 8 channels; zeros change no score.
-                packed = functional.pad(packed, (0, -head_width % 8))
             query, key, value = packed
             bias = None if bias is None else bias.to(query.dtype)
-            mixed = functional.scaled_dot_product_attention(query, key, value, bias, scale=head_width**-0.5)
-        mixed = mixed[..., :head_width].transpose(1, 2).reshape(batch, groups, length, width)
-        return self.project(mixed.permute(0, 3, 1, 2))
+            mixed = functional.scaled_dot_product_attention(query, key, value, bias, scale=scale)
+        mixed = mixed.transpose(1, 2).reshape(batch, groups, length, -1)
+        return pointwise(mixed.permute(0, 3, 1, 2), project, self.project.bias)
 
 
 class WindowAttention(TokenAttention):

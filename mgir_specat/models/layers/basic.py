@@ -11,6 +11,7 @@ from torch.utils.checkpoint import checkpoint
 
 # Elements of an intermediate result that stay in a CPU's cache while the next layer reads them.
 CACHE_ELEMENTS = 2**20
+HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 def channels_last(images: Tensor) -> Tensor:
@@ -62,8 +63,8 @@ class ChannelNorm(nn.LayerNorm):
 
 class Gelu(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
-        if images.dtype == torch.bfloat16:
-            # oneDNN's kernel, the faster one in bfloat16, takes only tensors in their own memory order.
+        if images.dtype == torch.bfloat16 or not HAS_AVX512:
+            # Here oneDNN's kernel is the faster one, and it takes only tensors in their own memory order.
             return functional.gelu(images.movedim(1, -1)).movedim(-1, 1)
         return functional.gelu(images)
 

@@ -100,14 +100,25 @@ class Decoder(nn.Module):
             nn.Linear(HIDDEN, 1),
         )
 
-    def forward(self, codes: Sequence[Tensor], positions: Sequence[Tensor], chunk: int | None = None) -> Tensor:
-        """`positions` are the queries' fractional indices into the finest level, along each axis."""
+    def forward(
+        self,
+        codes: Sequence[Tensor],
+        positions: Sequence[Tensor],
+        chunk: int | None = None,
+        tile: tuple[int, int] | None = None,
+    ) -> Tensor:
+        """`positions` are the queries' fractional indices into the finest level, along each axis.
+
+        `tile` is the grid's: coordinates run over the whole frame.
+        """
         codes = [volume.contiguous() for volume in codes[: self.levels]]
         axes = [
             [self._axis(positions[axis], level, axis, volume.shape[2 + axis]) for axis in range(3)]
             for level, volume in enumerate(codes)
         ]
         coordinates = [2 * (p + 0.5) / n - 1 for p, n in zip(positions, codes[0].shape[2:], strict=True)]
+        if tile is not None:
+            coordinates[1] = 2 * (positions[1] + tile[0] + 0.5) / tile[1] - 1
         bands, rows, columns = map(len, positions)
         if chunk is None:
             # In training every chunk's intermediates are kept anyway.

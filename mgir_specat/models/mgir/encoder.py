@@ -138,7 +138,8 @@ class PatchEmbedding(nn.Module):
 
 def upsample_to(coarse: Tensor, fine: Tensor, stride: tuple[int, ...]) -> Tensor:
     larger = functional.interpolate(coarse, scale_factor=tuple(map(float, stride)), mode="trilinear")
-    return larger[..., : fine.shape[2], : fine.shape[3], : fine.shape[4]]
+    # CUDA's autocast interpolates in float32, which would double the codes' memory.
+    return larger[..., : fine.shape[2], : fine.shape[3], : fine.shape[4]].to(fine.dtype)
 
 
 class Encoder(nn.Module):

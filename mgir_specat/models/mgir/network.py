@@ -42,7 +42,7 @@ class ImplicitVolume(ContinuousReconstructor):
             # Scaled to about the mask's size, since CAVE's scenes are dark.
             channels.append(8 * (_mask_echo(measurement, camera) if estimate is None else estimate))
         codes = self.encoder(torch.stack(channels, -1).movedim(-1, 1))
-        output = self.decoder(codes, (bands, grid.rows, grid.columns))
+        output = self.decoder(codes, (bands, grid.rows, grid.columns), tile=grid.tile)
         return output if estimate is None else output.add_(interpolate(estimate, camera.wavelengths, grid))
 
 

@@ -1,0 +1,44 @@
+"""What a release stored still opens, and gives what it gave then. The samples are never made again."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import BANDS, relative_error
+
+import mgir_specat as ms
+from mgir_specat.evaluation.results import Results
+
+STORED = Path(__file__).parent / "stored" / "1"
+EXPECTED = dict(np.load(STORED / "expected.npz"))
+
+
+@pytest.fixture(autouse=True)
+def working_copy(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(STORED, tmp_path / "stored"))
+
+
+@pytest.mark.parametrize("weights", sorted(STORED.glob("weights/*")), ids=lambda path: path.stem)
+def test_weights_with_a_camera_and_a_measurement(weights, cli):
+    cli("reconstruct", "measurement.mat", "--model", weights, "--camera.mask", "run/camera.npz", "--out", "out.h5")
+    assert relative_error(ms.read_cube("out.h5").values[:, ::4, ::4], EXPECTED[weights.stem]) < 1e-4
+
+
+def test_an_unfinished_run_continues_from_its_config(cli, refused):
+    assert "a run's folder" in refused("eval", "--model", "run", "--scenes", "prepared", "--out", "run")
+    cli("train", "--config", "run/config.yaml", "--out", "run")
+    assert Results.load(Path("run/results.json")).mean["psnr"] == pytest.approx(EXPECTED["psnr"], abs=0.01)
+
+
+def test_results_stand_beside_new_ones(cli):
+    cli("eval", "--model", "linear", "--scenes", "prepared", "--camera.mask", "run/camera.npz", "--out", "new")
+    psnr = Results.load(Path("results.json")).mean["psnr"]
+    assert f"{psnr:.2f}" in cli("table", "results.json", "new").out
+
+
+def test_a_cube_and_its_prepared_copy():
+    written, prepared = ms.read_cube("cube.mat"), ms.read_cube("prepared/cube.h5")
+    assert written.wavelengths == prepared.wavelengths == BANDS
+    assert written.values.shape == (6, 16, 24)
+    assert np.array_equal(written.values.clip(0, 1), prepared.values)
