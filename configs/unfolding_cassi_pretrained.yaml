@@ -3,4 +3,4 @@ extends: unfolding_filter_pretrained
 model: {args: {start_iterations: 10}}
 camera: {mask: data/TSA_simu_data/mask.mat}
 data: {crop: [32, 128]}
-train: {steps: 16000, batch_size: 2, varied_cameras: 0.7}
+train: {steps: 10000, batch_size: 2, varied_cameras: 0.7}

@@ -9,7 +9,7 @@ data:
   mosaic: 0.2
   relight: 0.1
 train:
-  steps: 18000
+  steps: 8000
   batch_size: 4
   loss: sample_rmse
   optimizer: muon

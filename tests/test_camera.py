@@ -133,3 +133,7 @@ def test_a_mosaic_from_curves_and_a_pattern(tmp_path):
     files = {name: str(tmp_path / f"{name}.csv") for name in ("curves", "pattern")}
     camera = ms.load_camera(**files, wavelengths=[400, 450, 600], size=(3, 4))
     np.testing.assert_allclose(camera.mask[0, 1], [[0.3, 0.7, 0.7, 0.3], [0.7, 0.3, 0.3, 0.7], [0.3, 0.7, 0.7, 0.3]])
+    # A slip in the first cell makes a heading of its row.
+    (tmp_path / "pattern.csv").write_text("l,1\n2,2\n")
+    with pytest.raises(ms.InputError, match="never uses filter 1"):
+        ms.load_camera(**files, wavelengths=[400, 600])

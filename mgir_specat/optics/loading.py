@@ -127,7 +127,7 @@ def _wavelengths(
             f"{source} has {bands} bands and no wavelengths. Give them with `--camera.wavelengths`, as in "
             "400:10:700. A filter array's mask is H x W x bands."
         )
-    notes.warning(f"{source} gives no wavelengths: using the benchmark's {describe_bands(BENCHMARK_WAVELENGTHS)}.")
+    notes.warning(f"No bands are given for {source}: using the benchmark's {describe_bands(BENCHMARK_WAVELENGTHS)}.")
     return BENCHMARK_WAVELENGTHS
 
 

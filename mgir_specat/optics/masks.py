@@ -69,6 +69,11 @@ def measured_mosaic(
             f"{pattern_file} numbers filters {pattern.min()}-{pattern.max()}, and {curves_file} holds "
             f"{len(curves)} curves. Number them 1-{len(curves)}, or 0-{len(curves) - 1}."
         )
+    if unused := sorted(set(range(first, first + len(curves))) - set(pattern.flat)):
+        raise InputError(
+            f"{pattern_file}, read as {pattern.shape[0]}x{pattern.shape[1]}, never uses filter {unused[0]}. "
+            f"Correct it, or take that curve out of {curves_file}."
+        )
     if curves.max() > 1.5 * scale:
         raise InputError(
             f"{curves_file} reaches {curves.max():g}, and full transmission is taken to be {scale:g}. "
