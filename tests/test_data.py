@@ -9,7 +9,7 @@ import torch
 from helpers import BANDS, relative_error, small_config
 
 import mgir_specat as ms
-from mgir_specat.data.crops import cut_crop, cut_mosaic
+from mgir_specat.data.crops import cut_crop, cut_mosaic, paste_patch
 from mgir_specat.data.scenes import Reading, find_scenes
 from mgir_specat.data.store import store_scenes
 from mgir_specat.training.batches import BatchSource
@@ -82,6 +82,17 @@ def test_a_mosaic_has_four_scenes(tmp_path):
     names = cut_mosaic(out, scenes, np.random.default_rng(1))
     assert [f"s{round(8 * corner) - 1}" for corner in out[::4, ::6, 0].flat] == names
     assert out.min() > 0
+
+
+def test_a_patch_of_a_plain_scene_has_one_colour_and_leaves_the_rest_alone(tmp_path):
+    scenes, covered = stored(tmp_path, [np.full((6, 120, 120), 0.5)]), []
+    for seed in range(20):
+        out = np.zeros((120, 120, 6), np.float32)
+        paste_patch(out, scenes, np.random.default_rng(seed))
+        assert 0 <= out.min() < out.max() <= 1
+        assert np.linalg.matrix_rank(out.reshape(-1, 6), tol=1e-3) == 1
+        covered.append((out > 0).mean())
+    assert min(covered) < 0.01 < max(covered) < 0.6
 
 
 def source_for(tmp_path, **changes):

@@ -9,6 +9,7 @@ from ..errors import InputError
 from .store import StoredScene
 
 Augment = Literal["none", "flips", "turns"]
+PATCH_RADII, PATCH_RELIGHT = (1.5, 48), 0.6
 
 
 def check_fit(scenes: Sequence[StoredScene], size: tuple[int, int]) -> None:
@@ -40,6 +41,25 @@ def cut_mosaic(out: np.ndarray, scenes: Sequence[StoredScene], rng: np.random.Ge
     """Fill the four quarters of (H, W, bands) from four random scenes. Returns their names."""
     quarters = (part for half in np.array_split(out, 2, 0) for part in np.array_split(half, 2, 1))
     return [cut_crop(quarter, scenes, "none", rng) for quarter in quarters]
+
+
+def paste_patch(out: np.ndarray, scenes: Sequence[StoredScene], rng: np.random.Generator) -> str:
+    """Lay an ellipse of a random scene, recoloured, over (H, W, bands). Returns that scene's name.
+
+    A few scenes hold few of the edges between colours, and thin parts, at which models err most.
+    """
+    patch = np.empty_like(out)
+    name = cut_crop(patch, scenes, "turns", rng)
+    height, width, bands = out.shape
+    offset = np.arange(width) - rng.uniform(0, width) + 1j * (np.arange(height)[:, None] - rng.uniform(0, height))
+    offset *= np.exp(1j * rng.uniform(0, np.pi))
+    short, long = np.sort(np.exp(rng.uniform(np.log(PATCH_RADII[0]), np.log(PATCH_RADII[1]), 2)))
+    # About a pixel's width of blur at the rim, as a lens leaves.
+    cover = np.clip((1 - np.hypot(offset.real / long, offset.imag / short)) * short * 0.7 + 0.5, 0, 1)
+    patch *= random_light(bands, PATCH_RELIGHT, rng)
+    patch *= rng.uniform(0.1, 0.9) / max(patch.max(), 0.1)
+    out += cover[..., None].astype(out.dtype) * (patch - out)
+    return name
 
 
 def random_light(bands: int, strength: float, rng: np.random.Generator) -> np.ndarray:

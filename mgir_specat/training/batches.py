@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..data.crops import cut_crop, cut_mosaic, random_light
+from ..data.crops import cut_crop, cut_mosaic, paste_patch, random_light
 from ..data.store import StoredScene
 from ..io.bands import interpolation_matrix
 from ..models.grid import Grid, shrink
@@ -87,6 +87,7 @@ class BatchSource:
                 names += cut_mosaic(out, self.scenes, rng)
             else:
                 names.append(cut_crop(out, self.scenes, data.augment, rng))
+            names += [paste_patch(out, self.scenes, rng) for _ in range(data.patches)]
             if data.relight:
                 out *= random_light(out.shape[2], data.relight, rng)
             top, left = rng.integers(np.subtract(camera.size, self.size) + 1).tolist()

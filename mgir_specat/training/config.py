@@ -39,6 +39,7 @@ class DataConfig:
         crop: Height and width of what the camera sees of a training sample.
         augment: `flips`, or `turns` for flips and quarter turns.
         mosaic: Share of samples that are 2x2 mosaics of four scenes.
+        patches: Recoloured pieces of other scenes laid over each sample, which helps where scenes are few.
         relight: Spread of a random, smooth change in each sample's light spectrum.
         cache: Folder of converted scenes. Default: $MGIR_SPECAT_CACHE, or ~/.cache/mgir-specat.
     """
@@ -54,6 +55,7 @@ class DataConfig:
     crop: int | tuple[int, int] = DEFAULT_SIZE
     augment: Literal["none", "flips", "turns"] = "turns"
     mosaic: float = 0.0
+    patches: int = 0
     relight: float = 0.0
     cache: str | None = None
 
@@ -61,6 +63,7 @@ class DataConfig:
         object.__setattr__(self, "crop", pair(self.crop))
         require_positive(self, "data.", "scale", "crop")
         require_between(self, "data.", 0, 1, "mosaic", "relight")
+        require_between(self, "data.", 0, 100, "patches")
         if not self.train:
             raise InputError("data.train is empty. Give a folder of scenes, or `generated`.")
 
