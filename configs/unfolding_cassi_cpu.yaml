@@ -2,5 +2,5 @@
 extends: unfolding_filter_cpu
 model: {args: {start_iterations: 10}}
 camera: {mask: random}
-data: {crop: [32, 128]}
+data: {crop: [32, 128], patches: 0}
 train: {batch_size: 2}

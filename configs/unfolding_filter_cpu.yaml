@@ -2,7 +2,7 @@
 # and --camera.mask.
 model: {name: unfolding, args: {start_iterations: 5}}
 camera: {mask: fabry-perot}
-data: {train: generated, val: generated, crop: 48, mosaic: 0.2, relight: 0.1}
+data: {train: generated, val: generated, crop: 48, mosaic: 0.2, patches: 3, relight: 0.1}
 train:
   minutes: 10
   batch_size: 4
