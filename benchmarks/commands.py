@@ -37,7 +37,7 @@ def continuous() -> None:
 def scene_sets() -> None:
     camera = "--camera.mask random --camera.size [93,121]"
     for count in (20, 200):
-        scenes, what = f"{count}/linear/cubes", f"{count} scenes of 93x121x28"
+        scenes, what = f"{count}/Linear/cubes", f"{count} scenes of 93x121x28"
         command = f"compare --models pretrained linear --scenes generated:{count} {camera} --out {count}"
         row(f"`compare`, two models, {what}", command)
         row(f"`eval`, shipped model, {what}", f"eval --model pretrained --scenes {scenes} {camera}")

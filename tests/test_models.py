@@ -1,6 +1,7 @@
 """What holds for every model."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,7 +12,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import mgir_specat as ms
+from mgir_specat.data.scenes import Reading, find_scenes
 from mgir_specat.evaluation.cost import count_macs, count_parameters, peak_bytes
+from mgir_specat.evaluation.evaluate import Sampling, evaluate
 from mgir_specat.io.bands import BENCHMARK_WAVELENGTHS
 from mgir_specat.models import inference
 from mgir_specat.models.classical import TotalVariation
@@ -203,6 +206,24 @@ def test_a_large_batch_is_split_by_sample_and_not_tiled(monkeypatch):
     measurement = camera(scenes_for(camera, 3))
     monkeypatch.setattr(inference, "WORKING_BYTES", model.bytes_per_voxel * camera.bands * 128 * 16)
     assert relative_error(ms.reconstruct(model, measurement, camera), model(measurement, camera)) < 1e-5
+
+
+@pytest.mark.parametrize("name", ["linear", "pretrained"])
+def test_remeasuring_on_finer_bands_solves_the_finer_equations(name):
+    camera, outcomes = small_camera("cassi", (32, 64), np.arange(440, 660, 20.0)), []
+    scenes = find_scenes("generated:1", "val", Reading(), camera.size)
+    evaluate(ms.load_model(name), camera, scenes, Sampling(bands=41), measure_cost=False, on_scene=outcomes.append)
+    _, _, measurement, cube = outcomes[0]
+    again = camera.at_wavelengths(cube.wavelengths)(torch.from_numpy(cube.values)[None])[0]
+    assert relative_error(again, measurement) < 0.01
+
+
+def test_strips_add_nothing_to_the_count(monkeypatch):
+    model, camera = small_model("specat"), small_camera("filter", (64, 16))
+    run = partial(model, camera(scenes_for(camera)), camera)
+    whole = count_macs(run)
+    monkeypatch.setattr(basic, "CACHE_ELEMENTS", 1)
+    assert count_macs(run) == whole
 
 
 def test_costs_of_a_known_layer():

@@ -13,7 +13,7 @@ from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import FlopCounterMode, sdpa_flop_count
 
 from ..devices import synchronise
-from ..models.layers.attention import TokenAttention
+from ..models.layers.basic import ExtraWork
 
 
 def _fused_attention(query: Sequence[int], key: Sequence[int], value: Sequence[int], *_: Any, **__: Any) -> int:
@@ -28,13 +28,8 @@ def count_macs(run: Callable[[], object]) -> int:
     """Multiply-accumulates in the convolutions, matrix products and attention of one call."""
     # Torch counts two operations for each, and has no formula for the CPU's fused attention.
     formulas = {torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: _fused_attention}
-    # The zeros that fill up attention heads are no part of a model.
-    multiple, TokenAttention.head_multiple = TokenAttention.head_multiple, 1
-    try:
-        with torch.no_grad(), FlopCounterMode(display=False, custom_mapping=formulas) as counter:
-            run()
-    finally:
-        TokenAttention.head_multiple = multiple
+    with torch.no_grad(), ExtraWork.left_out(), FlopCounterMode(display=False, custom_mapping=formulas) as counter:
+        run()
     return counter.get_total_flops() // 2
 
 

@@ -98,6 +98,8 @@ def evaluate(
         small = shrink(torch.from_numpy(seen)[None].to(device), part.size)
         shots = _measure(small, part, wavelengths, sampling.spectral)
         shots = add_noise(shots, part.bands, noise, hash((seed, index)))
+        if sampling.spectral == "remeasure" and len(wavelengths) > camera.bands:
+            part = replace(part, integrated=wavelengths)
         run = partial(_recover, model, shots, part, wavelengths, size, sampling)
         if measure_cost and macs is None:
             macs = count_macs(run)

@@ -123,7 +123,7 @@ class Linear(ContinuousReconstructor):
 
     def sample(self, measurement: Tensor, camera: Camera, grid: Grid) -> Tensor:
         band_indices(camera.wavelengths, grid.wavelengths)
-        measurement = camera.checked(measurement)
+        measurement, camera = camera.checked(measurement), camera.as_integrated()
         table, variance = self.table.to(measurement), self.variance.to(measurement)
         with full_precision(measurement):
             level = exposure(measurement, camera)

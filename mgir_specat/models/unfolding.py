@@ -89,7 +89,7 @@ class Unfolding(ContinuousReconstructor):
 
     def sample(self, measurement: Tensor, camera: Camera, grid: Grid) -> Tensor:
         band_indices(camera.wavelengths, grid.wavelengths)
-        settings = self.settings
+        settings, camera = self.settings, camera.as_integrated()
         with full_precision(measurement):
             measurement = camera.checked(measurement).to(self.table.dtype)
             level = exposure(measurement, camera)

@@ -25,11 +25,13 @@ class Camera:
 
     `mask` is (1 or B, 1 or bands, H, W): one for the whole batch or one a sample, the same for every band
     or not. `shifts` are each band's displacement in columns, the least being 0, and may be fractional.
+    `integrated` are the bands that a measurement really summed, where those are not the camera's own.
     """
 
     mask: Tensor
     wavelengths: tuple[float, ...]
     shifts: tuple[float, ...]
+    integrated: tuple[float, ...] | None = None
 
     def __post_init__(self) -> None:
         if self.mask.ndim != 4 or self.mask.shape[1] not in (1, self.bands):
@@ -145,6 +147,10 @@ class Camera:
         if min(top, left) < 0 or top + height > self.size[0] or left + width > self.size[1]:
             raise InputError(f"A {height}x{width} crop at ({top}, {left}) does not fit in {self}.")
         return replace(self, mask=self.mask[..., top : top + height, left : left + width])
+
+    def as_integrated(self) -> "Camera":
+        """The operator that made the measurement, for models that solve its equations on any bands."""
+        return self if self.integrated is None else self.at_wavelengths(self.integrated)
 
     def at_wavelengths(self, wavelengths: Sequence[float]) -> "Camera":
         """The same optics, integrating a scene that is sampled on other bands.

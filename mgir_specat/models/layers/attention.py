@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..base import full_precision
-from .basic import ChannelNorm, Depthwise, Gelu, Pointwise, in_strips, pointwise, works_in_pieces
+from .basic import ChannelNorm, Depthwise, ExtraWork, Gelu, Pointwise, in_strips, pointwise, works_in_pieces
 
 
 def relative_positions(window: Sequence[int]) -> Tensor:
@@ -27,8 +27,6 @@ class TokenAttention(nn.Module):
     With a `window`, the tokens are its cells and each offset between two of them has a learned bias.
     """
 
-    # CUDA's fused kernels need heads of a multiple of 8 channels, and a CPU's products are quicker with them.
-    head_multiple = 8
     positions: Tensor
 
     def __init__(self, width: int, heads: int, window: Sequence[int] | None) -> None:
@@ -52,7 +50,8 @@ class TokenAttention(nn.Module):
         """With each head's channels along `axis` filled up by zeros, which change no result."""
         head_width = self.project.in_channels // self.heads
         by_head = values.movedim(axis, -1).unflatten(-1, (-1, head_width))
-        return functional.pad(by_head, (0, -head_width % self.head_multiple)).flatten(-2).movedim(-1, axis)
+        # CUDA's fused kernels need heads of a multiple of 8 channels, and a CPU's products are quicker with them.
+        return functional.pad(by_head, (0, -head_width % 8 * ExtraWork.allowed)).flatten(-2).movedim(-1, axis)
 
     def _attend(self, tokens: Tensor, bias: Tensor | None, qkv: Tensor, qkv_bias: Tensor, project: Tensor) -> Tensor:
         batch, width, groups, length = tokens.shape

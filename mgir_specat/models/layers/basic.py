@@ -1,6 +1,7 @@
 """Convolutions, norms and the convolutional feed-forward layer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -12,6 +13,21 @@ from torch.utils.checkpoint import checkpoint
 # Elements of an intermediate result that stay in a CPU's cache while the next layer reads them.
 CACHE_ELEMENTS = 2**20
 HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
+class ExtraWork:
+    """Padding and overlap add operations in order to save time. They are left out while operations are counted."""
+
+    allowed = True
+
+    @classmethod
+    @contextmanager
+    def left_out(cls) -> Iterator[None]:
+        cls.allowed = False
+        try:
+            yield
+        finally:
+            cls.allowed = True
 
 
 def channels_last(images: Tensor) -> Tensor:
@@ -31,7 +47,8 @@ def in_strips(layer: Callable[[Tensor], Tensor], images: Tensor, growth: int, ha
     """
     height = images.shape[2]
     rows = max(CACHE_ELEMENTS * height // (growth * images[0].numel()), 16 * halo, 1)
-    if not works_in_pieces(images) or (4 if images.requires_grad else 2) * rows > height:
+    is_small = (4 if images.requires_grad else 2) * rows > height
+    if is_small or not works_in_pieces(images) or (halo and not ExtraWork.allowed):
         return layer(images)
     samples = []
     for sample in images.split(1):
