@@ -20,7 +20,7 @@ def test_attention_shows_the_maps_of_a_runs_own_camera(tmp_path, cli, refused, m
     write_cube(tmp_path / "toy.mat", Cube(scene, tuple(wavelengths)))
     camera, config = Camera.cassi(scene[0], wavelengths), ModelConfig("specat")
     model = build_model(config, wavelengths).eval()
-    card = ModelCard(asdict(config), wavelengths, shifts=list(camera.shifts), mask_hash=camera.mask_hash)
+    card = ModelCard(asdict(config), wavelengths, "cassi", wavelengths, list(camera.shifts), camera.mask_hash)
     save_weights(tmp_path / "run/best.safetensors", model.state_dict(), card)
     save_camera(camera, tmp_path / "run/camera.npz")
     figures = []

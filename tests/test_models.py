@@ -214,8 +214,8 @@ def test_remeasuring_on_finer_bands_solves_the_finer_equations(name):
     scenes = find_scenes("generated:1", "val", Reading(), camera.size)
     evaluate(ms.load_model(name), camera, scenes, Sampling(bands=41), measure_cost=False, on_scene=outcomes.append)
     _, _, measurement, cube = outcomes[0]
-    again = camera.at_wavelengths(cube.wavelengths)(torch.from_numpy(cube.values)[None])[0]
-    assert relative_error(again, measurement) < 0.01
+    direct = ms.reconstruct(ms.load_model(name), measurement[None], camera.at_wavelengths(cube.wavelengths))
+    assert relative_error(cube.values, direct[0]) < 1e-5
 
 
 def test_strips_add_nothing_to_the_count(monkeypatch):
