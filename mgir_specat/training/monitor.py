@@ -2,6 +2,7 @@
 
 import math
 import sys
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,9 @@ class Monitor:
         if logs is not None:
             from torch.utils.tensorboard import SummaryWriter
 
+            # TensorBoard reads its files in the order of the second in their names.
+            if any(logs.glob(f"*.tfevents.{int(time.time())}.*")):
+                time.sleep(1)
             # Hides what a killed run had logged beyond its last save.
             self.writer = SummaryWriter(str(logs), purge_step=step + 1)
         self.bar = tqdm(
