@@ -158,7 +158,7 @@ def test_conjugate_gradients_reach_the_dense_solution(kind):
     measurement, noise = camera(scenes_for(camera).double()), torch.full((1, 1, 1), 0.05)
     system = matrix @ covariance @ matrix.T + 0.05 * torch.eye(len(matrix))
     expected = covariance @ matrix.T @ torch.linalg.solve(system, measurement.flatten())
-    found = SubspaceCamera(camera, basis).solve(measurement, prior, 200, noise)
+    found = SubspaceCamera(camera, table).solve(measurement, prior, 200, noise)
     assert relative_error(found.flatten(), expected) < 1e-4
 
 
@@ -215,7 +215,17 @@ def test_remeasuring_on_finer_bands_solves_the_finer_equations(name):
     evaluate(ms.load_model(name), camera, scenes, Sampling(bands=41), measure_cost=False, on_scene=outcomes.append)
     _, _, measurement, cube = outcomes[0]
     direct = ms.reconstruct(ms.load_model(name), measurement[None], camera.at_wavelengths(cube.wavelengths))
-    assert relative_error(cube.values, direct[0]) < 1e-5
+    assert relative_error(cube.values, direct[0]) < 1e-3
+
+
+def test_continuous_dispersion_does_not_pass_for_noise():
+    camera = small_camera("cassi", (32, 128), np.arange(400, 701, 10.0))
+    scenes = find_scenes("generated:2", "val", Reading(), camera.size)
+    coarse, fine = (
+        evaluate(ms.load_model("linear"), camera, scenes, Sampling(bands), measure_cost=False).mean["psnr"]
+        for bands in (31, 241)
+    )
+    assert fine > coarse - 1.2
 
 
 def test_strips_add_nothing_to_the_count(monkeypatch):

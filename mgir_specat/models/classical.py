@@ -123,10 +123,10 @@ class Linear(ContinuousReconstructor):
 
     def sample(self, measurement: Tensor, camera: Camera, grid: Grid) -> Tensor:
         band_indices(camera.wavelengths, grid.wavelengths)
-        measurement, camera = camera.checked(measurement), camera.as_integrated()
+        measurement = camera.checked(measurement)
         table, variance = self.table.to(measurement), self.variance.to(measurement)
         with full_precision(measurement):
             level = exposure(measurement, camera)
-            subspace = SubspaceCamera(camera, basis_at(table, camera, camera.wavelengths))
+            subspace = SubspaceCamera(camera, table)
             images, _ = subspace.first_estimate(measurement / level, variance, self.settings.iterations)
             return mix(basis_at(table, camera, grid.wavelengths), interpolate_pixels(images * level[..., None], grid))

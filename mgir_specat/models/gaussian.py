@@ -109,20 +109,29 @@ def _filtered(images: Tensor, response: Tensor, size: tuple[int, int]) -> Tensor
 class SubspaceCamera:
     """A camera that takes coefficient images, (B, rank, H, W). Use it with autocast off."""
 
-    def __init__(self, camera: Camera, basis: Tensor) -> None:
+    def __init__(self, camera: Camera, table: Tensor) -> None:
+        basis = basis_at(table, camera, camera.integrated or camera.wavelengths)
+        if camera.integrated:
+            camera, weights = camera.resampled(camera.integrated)
+            basis = basis * weights[:, None]
         self.camera, self.basis = camera, basis
         self.scene_size = _quick_size(*camera.size)
         self.frame_size = size = _quick_size(*camera.measurement_size)
-        # A few of a filter array's bands are enough to tell how its mask varies from pixel to pixel.
-        mask = camera.mask[:, :: max(camera.mask.shape[1] // 4, 1)].to(basis.dtype)
-        self.mask_correlation = irfft2(_power(rfft2(mask, size)).mean(1, keepdim=True), size) / mask[0, 0].numel()
+        mask = camera.mask.to(basis.dtype)
+        self.grey_mask = mask if mask.shape[1] == 1 else None
+        # Each band's mean transmission shapes the smear. Were it left out, fine detail would pass for noise.
+        gains = mask.mean((2, 3)) if camera.span and self.grey_mask is None else mask.new_ones(1, 1)
+        # A few bands are enough to tell how a mask varies from pixel to pixel.
+        few = slice(None, None, max(mask.shape[1] // 4, 1))
+        scale = gains[:, few, None, None].square().mean(1, keepdim=True).clamp_min(TINY) * mask[0, 0].numel()
+        self.mask_correlation = irfft2(_power(rfft2(mask[:, few], size)).mean(1, keepdim=True), size) / scale
         # Dispersion smears each coefficient image along its rows. This is that filter's response.
-        self.response = rfft(disperse(basis.T[..., None, None], None, camera.shifts), size[1])
+        spectra = (basis.T * gains[:, None]).flatten(0, 1)[..., None, None]
+        self.response = rfft(disperse(spectra, None, camera.shifts), size[1]).unflatten(0, (len(gains), -1))
         self.smear = _power(self.response)
         # What each pixel passes of each basis function.
-        self.grey_mask = camera.mask.to(basis.dtype) if camera.mask.shape[1] == 1 else None
         if self.grey_mask is None:
-            self.coded_mask = mix(basis.T, camera.mask.to(basis.dtype))
+            self.coded_mask = mix(basis.T, mask)
         else:
             self.coded_mask = self.grey_mask * basis.sum(0)[:, None, None]
 

@@ -89,12 +89,12 @@ class Unfolding(ContinuousReconstructor):
 
     def sample(self, measurement: Tensor, camera: Camera, grid: Grid) -> Tensor:
         band_indices(camera.wavelengths, grid.wavelengths)
-        settings, camera = self.settings, camera.as_integrated()
+        settings = self.settings
         with full_precision(measurement):
             measurement = camera.checked(measurement).to(self.table.dtype)
             level = exposure(measurement, camera)
             measurement = measurement / level
-            subspace = SubspaceCamera(camera, basis_at(self.table, camera, camera.wavelengths))
+            subspace = SubspaceCamera(camera, self.table)
             state, noise = subspace.first_estimate(measurement, self.variance, settings.start_iterations)
             context = self._context(subspace, noise)
             fit = None

@@ -148,22 +148,24 @@ class Camera:
             raise InputError(f"A {height}x{width} crop at ({top}, {left}) does not fit in {self}.")
         return replace(self, mask=self.mask[..., top : top + height, left : left + width])
 
-    def as_integrated(self) -> "Camera":
-        """The operator that made the measurement, for models that solve its equations on any bands."""
-        return self if self.integrated is None else self.at_wavelengths(self.integrated)
-
     def at_wavelengths(self, wavelengths: Sequence[float]) -> "Camera":
         """The same optics, integrating a scene that is sampled on other bands.
 
         Shifts and transmissions are interpolated in wavelength. Each band is weighted by its width, in units
         of this camera's own bands there, so the measurement keeps its size and brightness.
         """
+        camera, weights = self.resampled(wavelengths)
+        return replace(camera, mask=camera.mask * weights[:, None, None])
+
+    def resampled(self, wavelengths: Sequence[float]) -> tuple["Camera", Tensor]:
+        """`at_wavelengths` with the bands' weights kept apart, so that a grey mask stays one image."""
         check_within(wavelengths, self.wavelengths, "The camera")
         blend = interpolation_matrix(self.wavelengths, wavelengths)
         weights = band_widths(wavelengths) / (blend @ band_widths(self.wavelengths))
         # The outer bands reach half a band beyond the range; theirs is the light that finer bands leave out.
         weights[[0, -1]] += (self.bands - weights.sum()) / 2
-        mixing = torch.from_numpy(blend * weights[:, None]).to(self.mask)
-        mask = torch.einsum("nk,bkhw->bnhw", mixing, self.mask_cube)
+        mask = self.mask
+        if mask.shape[1] > 1:
+            mask = torch.einsum("nk,bkhw->bnhw", torch.from_numpy(blend).to(mask), mask)
         shifts = np.interp(wavelengths, self.wavelengths, self.shifts).round(6)
-        return Camera(mask, tuple(map(float, wavelengths)), tuple(shifts.tolist()))
+        return Camera(mask, tuple(map(float, wavelengths)), tuple(shifts.tolist())), torch.from_numpy(weights).to(mask)
