@@ -7,6 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+# Up to this many pixels, starting an operation costs about as much as doing it, so bands go in groups.
+SMALL_FRAME, GROUP = 2**17, 4
+
 
 def span(shifts: Sequence[float]) -> int:
     """Columns that dispersion adds to a frame."""
@@ -20,8 +23,30 @@ def _taps(shift: float) -> list[tuple[int, float]]:
     return [(column, 1 - fraction), (column + 1, fraction)] if fraction else [(column, 1.0)]
 
 
+def _even_step(shifts: Sequence[float]) -> int | None:
+    """The whole number of columns from each band to the next, if there is one."""
+    step = span(shifts) // max(len(shifts) - 1, 1)
+    return step if all(shift == band * step for band, shift in enumerate(shifts)) else None
+
+
+def _sum_in_groups(cube: Tensor, mask: Tensor, step: int) -> Tensor:
+    """Each band of a group goes to a frame of its own, so that one operation serves the group."""
+    batch, bands, height, width = cube.shape
+    frames = cube.new_zeros(batch, GROUP, height, width + step * (bands - 1))
+    by_sample, by_frame, *by_pixel = frames.stride()
+    groups = zip(cube.split(GROUP, 1), mask.expand_as(cube).split(GROUP, 1), strict=True)
+    for index, (images, masks) in enumerate(groups):
+        windows = frames.as_strided(images.shape, (by_sample, by_frame + step, *by_pixel), index * GROUP * step)
+        windows.addcmul_(images, masks)
+    return frames.sum(1)
+
+
 def _sum_shifted(cube: Tensor, mask: Tensor | None, shifts: Sequence[float]) -> Tensor:
     batch, bands, height, width = cube.shape
+    step = _even_step(shifts)
+    is_small = batch * height * width <= SMALL_FRAME and not torch.compiler.is_compiling()
+    if is_small and step is not None and mask is not None:
+        return _sum_in_groups(cube, mask, step)
     frame = cube.new_zeros(batch, height, width + span(shifts))
     # Accumulating band by band reads the cube once, and never stores the masked cube.
     masks = None if mask is None else mask.expand(-1, bands, -1, -1).unbind(1)
@@ -37,10 +62,10 @@ def _sum_shifted(cube: Tensor, mask: Tensor | None, shifts: Sequence[float]) -> 
 
 def _windows(frame: Tensor, shifts: Sequence[float]) -> Tensor:
     width = frame.shape[-1] - span(shifts)
-    step = span(shifts) // max(len(shifts) - 1, 1)
-    if all(shift == band * step for band, shift in enumerate(shifts)):
-        if step == 0:
-            return frame[:, None].expand(-1, len(shifts), -1, -1)
+    step = _even_step(shifts)
+    if step == 0:
+        return frame[:, None].expand(-1, len(shifts), -1, -1)
+    if step is not None:
         return frame.unfold(-1, width, step).transpose(1, 2)
     images = []
     for shift in shifts:
