@@ -1,5 +1,6 @@
 """What holds for every model."""
 
+import copy
 from dataclasses import replace
 from functools import partial
 
@@ -242,3 +243,35 @@ def test_costs_of_a_known_layer():
     tokens = torch.zeros(1, 2, 10, 4)
     assert count_macs(lambda: torch.nn.functional.scaled_dot_product_attention(tokens, tokens, tokens)) == 2 * 800
     assert peak_bytes(lambda: [(images + 1).sum() for _ in range(5)]) == pytest.approx(images.nbytes, abs=32)
+
+
+@pytest.mark.parametrize("name", ["specat", "mst"])
+def test_what_is_remembered_of_a_camera_never_goes_stale(name):
+    model, camera = small_model(name), small_camera("cassi")
+    measurement = camera(scenes_for(camera))
+
+    def check(camera):
+        # With gradients on, nothing is remembered.
+        expected = model(measurement, camera)
+        with torch.no_grad():
+            assert relative_error(model(measurement, camera), expected) < 1e-5
+            return count_calls(partial(model, measurement, camera)), model.memo.held
+
+    calls, held = check(camera)
+    assert calls < count_calls(partial(torch.no_grad()(copy.deepcopy(model)), measurement, camera))
+    assert check(replace(camera, mask=camera.mask.clone()))[1] is held
+    camera.mask.numpy()[..., :9] = 0.5
+    check(camera)
+    for parameter in model.parameters():
+        parameter.data.mul_(1.1)
+    check(camera)
+    with torch.no_grad(), torch.autocast("cpu"):
+        model(measurement, replace(camera, shifts=camera.shifts[::-1]))
+    check(replace(camera, shifts=camera.shifts[::-1]))
+    check(camera)
+
+
+def count_calls(run):
+    with torch.profiler.profile() as profile:
+        run()
+    return sum(event.name == "aten::convolution" for event in profile.events())

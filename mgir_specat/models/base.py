@@ -76,6 +76,25 @@ def pad_to_multiple(images: Tensor, multiple: int) -> Tensor:
     return functional.pad(images, (0, columns, 0, rows), mode=mode)
 
 
+def cropped(images: Tensor, height: int, width: int) -> Tensor:
+    """The top left of channels-last images.
+
+    Cut from flattened rows, their gradient is channels-last too. Any other is reordered again in every layer.
+    """
+    rows = images.movedim(1, -1).flatten(2)[:, :height, : width * images.shape[1]]
+    return rows.unflatten(2, (width, -1)).movedim(-1, 1)
+
+
+def _autocast_device(like: Tensor) -> str:
+    return "cuda" if like.is_cuda else "cpu"
+
+
+def working_dtype(like: Tensor) -> torch.dtype:
+    """What a convolution of `like` would give."""
+    device = _autocast_device(like)
+    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else like.dtype
+
+
 def full_precision(like: Tensor) -> torch.autocast:
     """A context in which autocast is off, for physics, Gram matrices and phases."""
-    return torch.autocast("cuda" if like.is_cuda else "cpu", enabled=False)
+    return torch.autocast(_autocast_device(like), enabled=False)

@@ -1,16 +1,17 @@
 """MST (Cai et al., CVPR 2022) and MST++ (CVPR Workshops 2022), for any size and band count."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 
 from ..optics.camera import Camera
-from .base import Reconstructor, pad_to_multiple, spread_input
+from .base import Reconstructor, cropped, pad_to_multiple, spread_input
 from .grid import constant
 from .layers.attention import SpectralAttention
 from .layers.basic import Depthwise, FeedForward, Pointwise, channels_last
+from .layers.memo import CameraMemo
 from .layers.unet import AttentionUNet
 from .settings import MstPlusPlusSettings, MstSettings
 
@@ -26,7 +27,8 @@ class MaskGuidance(nn.Module):
         self.spread = Depthwise(width, 5, bias=True)
 
     def forward(self, shifted_mask: Tensor, shifts: Tensor, columns: int) -> Tensor:
-        mask = self.embed(shifted_mask)
+        """`shifts` and `columns` are the top level's."""
+        mask, columns = self.embed(shifted_mask), columns // 2**self.level
         guide = torch.addcmul(mask, mask, self.spread(self.mix(mask)).sigmoid_())
         if guide.shape[3] == columns:
             return guide
@@ -48,8 +50,11 @@ class SpectralBlock(nn.Module):
         self.spectral = SpectralAttention(width, heads=2**level)
         self.feed_forward = FeedForward(width)
 
-    def forward(self, features: Tensor, mask: Tensor | None, shifts: Tensor | None = None) -> Tensor:
-        guide = None if self.guidance is None else self.guidance(mask, shifts, features.shape[3])
+    def guide(self, mask: Tensor, shifts: Tensor, columns: int) -> Tensor:
+        assert self.guidance is not None
+        return self.guidance(mask, shifts, columns)
+
+    def forward(self, features: Tensor, guide: Tensor | None = None) -> Tensor:
         return self.feed_forward(self.spectral(features, guide).add_(features))
 
 
@@ -60,14 +65,18 @@ class Mst(Reconstructor):
         self.unet = AttentionUNet(
             bands, bands, settings.blocks, lambda width, level: SpectralBlock(width, level, True), masked=True
         )
+        self.multiple = 1 << (len(settings.blocks) - 1)
+        self.memo = CameraMemo()
+
+    def _guides(self, camera: Camera) -> Iterator[Tensor]:
+        camera = replace(camera, mask=pad_to_multiple(camera.mask, self.multiple))
+        shifts = constant(camera.shifts, camera.mask.device)
+        return self.unet.guides(channels_last(camera.shifted_mask()), shifts=shifts, columns=camera.size[1])
 
     def forward(self, measurement: Tensor, camera: Camera) -> Tensor:
         self.require_own_bands(camera)
-        multiple = 1 << (len(self.settings.blocks) - 1)
-        cube = pad_to_multiple(spread_input(measurement, camera), multiple)
-        mask = replace(camera, mask=pad_to_multiple(camera.mask, multiple)).shifted_mask()
-        output = self.unet(cube, channels_last(mask), shifts=constant(camera.shifts, cube.device))
-        return output[..., : camera.size[0], : camera.size[1]]
+        cube = pad_to_multiple(spread_input(measurement, camera), self.multiple)
+        return cropped(self.unet(cube, self.memo(self, camera, self._guides)), *camera.size)
 
 
 class MstPlusPlus(Reconstructor):
@@ -94,6 +103,6 @@ class MstPlusPlus(Reconstructor):
     def forward(self, measurement: Tensor, camera: Camera) -> Tensor:
         self.require_own_bands(camera)
         cube = spread_input(measurement, camera)
-        inputs = torch.cat([cube, camera.mask_cube.expand_as(cube)], 1)
-        features = self.stem(self.fuse(channels_last(pad_to_multiple(inputs, self.MULTIPLE))))
-        return (features + self.head(self.body(features)))[..., : camera.size[0], : camera.size[1]]
+        inputs = torch.cat([channels_last(cube), channels_last(camera.mask_cube.expand_as(cube))], 1)
+        features = self.stem(self.fuse(pad_to_multiple(inputs, self.MULTIPLE)))
+        return cropped(self.head(self.body(features)).add_(features), *camera.size)

@@ -1,15 +1,16 @@
 """SPECAT (Yao, Liu, Yuan and Fang, CVPR 2024), as its authors released it, for any size and band count."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor, nn
 
 from ..errors import InputError
 from ..optics.camera import Camera
-from .base import Reconstructor, pad_to_multiple, spread_input
+from .base import Reconstructor, cropped, pad_to_multiple, spread_input
 from .layers.attention import SpectralAttention, WindowAttention
 from .layers.basic import Depthwise, FeedForward, Pointwise, channels_last
+from .layers.memo import CameraMemo
 from .layers.unet import AttentionUNet
 from .settings import SpecatSettings
 
@@ -34,12 +35,16 @@ class CumulativeAttentionBlock(nn.Module):
         self.spectral = SpectralAttention(width, heads)
         self.feed_forward = FeedForward(width)
 
-    def forward(self, features: Tensor, mask: Tensor) -> Tensor:
-        attended, guide = features, None
-        if self.spatial is not None:
-            attended = self.spatial(features) * self.gate(mask).add_(mask)
-        if self.mask_attention is not None:
-            guide = torch.addcmul(mask, mask, self.mask_attention(mask).sigmoid_())
+    def guide(self, mask: Tensor) -> tuple[Tensor, Tensor | None]:
+        """The factors on the spatial attention's output, and on the spectral attention's values."""
+        gate = self.gate(mask).add_(mask)
+        if self.mask_attention is None:
+            return gate, None
+        return gate, torch.addcmul(mask, mask, self.mask_attention(mask).sigmoid_())
+
+    def forward(self, features: Tensor, guides: tuple[Tensor | None, Tensor | None] = (None, None)) -> Tensor:
+        gate, guide = guides
+        attended = features if self.spatial is None else self.spatial(features) * gate
         return self.feed_forward(self.spectral(attended, guide).add_(features))
 
 
@@ -58,12 +63,16 @@ class Specat(Reconstructor):
             lambda channels, level: CumulativeAttentionBlock(channels, 2**level, settings.attention),
             masked,
         )
+        self.memo = CameraMemo() if masked else None
+
+    def _guides(self, camera: Camera) -> Iterator[tuple[Tensor, Tensor | None]]:
+        return self.unet.guides(self.mask_stem(channels_last(pad_to_multiple(camera.mask_cube, self.multiple))))
 
     def forward(self, measurement: Tensor, camera: Camera) -> Tensor:
         self.require_own_bands(camera)
         cube = pad_to_multiple(spread_input(measurement, camera), self.multiple)
-        mask = self.mask_stem(channels_last(pad_to_multiple(camera.mask_cube, self.multiple)))
-        return self.unet(cube, mask)[..., : camera.size[0], : camera.size[1]]
+        guides = None if self.memo is None else self.memo(self, camera, self._guides)
+        return cropped(self.unet(cube, guides), *camera.size)
 
 
 def spatial_attention_maps(model: nn.Module, measurement: Tensor, camera: Camera) -> Tensor:

@@ -64,7 +64,8 @@ class Refiner(nn.Module):
             levels.append(features := block(features.add_(memory[level], alpha=0.5) if memory else features))
         for level in reversed(range(len(self.up))):
             levels[level] = features = self.decoder[level](self.up[level](features).add_(levels[level]))
-        output = functional.pixel_shuffle(self.head(features).contiguous(), 2)
+        # As a matrix product, the head also turns the features channels-first.
+        output = functional.pixel_shuffle(mix(self.head.weight.flatten(1), features), 2)
         return output[..., : images.shape[2], : images.shape[3]], levels
 
 

@@ -43,7 +43,8 @@ class TokenAttention(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         bias = None if self.offset_bias is None else self.offset_bias.T[:, self.positions][None].contiguous()
-        weights = self._padded(self.qkv.weight, 0), self._padded(self.qkv.bias, 0), self._padded(self.project.weight, 1)
+        qkv, qkv_bias = self.norm.folded_into(self.qkv)
+        weights = self._padded(qkv, 0), self._padded(qkv_bias, 0), self._padded(self.project.weight, 1)
         return in_strips(lambda strip: self._attend(strip, bias, *weights), tokens, growth=4)
 
     def _padded(self, values: Any, axis: int) -> Tensor:
@@ -55,7 +56,7 @@ class TokenAttention(nn.Module):
 
     def _attend(self, tokens: Tensor, bias: Tensor | None, qkv: Tensor, qkv_bias: Tensor, project: Tensor) -> Tensor:
         batch, width, groups, length = tokens.shape
-        packed = pointwise(self.norm(tokens), qkv, qkv_bias).permute(0, 2, 3, 1)
+        packed = pointwise(self.norm.standardised(tokens), qkv, qkv_bias).permute(0, 2, 3, 1)
         packed = packed.reshape(batch * groups, length, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
         scale = (width // self.heads) ** -0.5
         if bias is not None and works_in_pieces(tokens) and (bias.requires_grad or packed.dtype == torch.bfloat16):
@@ -127,7 +128,9 @@ class SpectralAttention(nn.Module):
         with full_precision(features):
             query, key = self.query.weight, self.key.weight
             pixels = _pixels(features).to(query.dtype)
-            gram = pixels.mT @ pixels
+            # The value of pixelsᵀ·pixels, with a gradient that takes one product where that takes two.
+            half = pixels.detach().mT @ pixels
+            gram = half + (half - half.detach()).mT
             query_gram, key_gram = query @ gram, key @ gram
             query_scale = (query_gram * query).sum(-1).clamp_min(1e-24).rsqrt()
             key_scale = (key_gram * key).sum(-1).clamp_min(1e-24).rsqrt()

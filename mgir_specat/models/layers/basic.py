@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import chain, pairwise
 from typing import Any
 
 import torch
@@ -50,32 +51,52 @@ def in_strips(layer: Callable[[Tensor], Tensor], images: Tensor, growth: int, ha
     is_small = (4 if images.requires_grad else 2) * rows > height
     if is_small or not works_in_pieces(images) or (halo and not ExtraWork.allowed):
         return layer(images)
-    samples = []
-    for sample in images.split(1):
-        strips = sample.split(rows, 2)
-        outputs = []
-        for index, strip in enumerate(strips):
-            above = [strips[index - 1][:, :, -halo:]] if halo and index else []
-            below = [strips[index + 1][:, :, :halo]] if halo and index + 1 < len(strips) else []
-            if strip.requires_grad:
-                # A slice's gradient would be as large as the whole image.
-                padded = torch.cat([*above, strip, *below], 2) if halo else strip
-                output = checkpoint(layer, channels_last(padded), use_reentrant=False)
-            else:
-                padded = sample[:, :, max(index * rows - halo, 0) : (index + 1) * rows + halo]
-                output = layer(channels_last(padded))
-            outputs.append(output.narrow(2, halo * len(above), strip.shape[2]).permute(0, 2, 3, 1)[0])
-        samples += outputs
-    return torch.cat(samples).unflatten(0, (len(images), height)).permute(0, 3, 1, 2)
+
+    def run(pixels: Tensor) -> Tensor:
+        return layer(channels_last(pixels[None].movedim(3, 1))).movedim(1, 3).squeeze(0)
+
+    outputs = []
+    # Cut as (H, W, C), so that the gradients come back in that order too.
+    for sample in images.movedim(1, 3):
+        for top, strip in zip(range(0, height, rows), _strips(sample, rows, halo), strict=True):
+            output = checkpoint(run, strip, use_reentrant=False) if strip.requires_grad else run(strip)
+            outputs.append(output.narrow(0, min(halo, top), min(rows, height - top)) if halo else output)
+    return torch.cat(outputs).unflatten(0, (len(images), height)).movedim(3, 1)
+
+
+def _strips(pixels: Tensor, rows: int, halo: int) -> Iterator[Tensor]:
+    """Runs of `rows` along the first axis, with `halo` more on each side that has them."""
+    height = len(pixels)
+    bounds = [(max(top - halo, 0), min(top + rows + halo, height)) for top in range(0, height, rows)]
+    if not pixels.requires_grad:
+        yield from (pixels[first:last] for first, last in bounds)
+        return
+    # A slice's gradient would be as large as the whole image; one split's is not.
+    cuts = sorted(set(chain(*bounds)))
+    pieces = pixels.split([last - first for first, last in pairwise(cuts)])
+    for first, last in bounds:
+        parts = pieces[cuts.index(first) : cuts.index(last)]
+        yield torch.cat(parts) if len(parts) > 1 else parts[0]
 
 
 class ChannelNorm(nn.LayerNorm):
     """LayerNorm over the channels of each pixel."""
 
     def forward(self, images: Tensor) -> Tensor:
+        return self.standardised(images, self.weight, self.bias)
+
+    def standardised(self, images: Tensor, weight: Tensor | None = None, bias: Tensor | None = None) -> Tensor:
         # On so few channels the CPU's bfloat16 kernel takes three times as long as float32 and two casts.
         pixels = images.movedim(1, -1).to(self.weight.dtype)
-        return super().forward(pixels).to(images.dtype).movedim(-1, 1)
+        return functional.layer_norm(pixels, self.normalized_shape, weight, bias).to(images.dtype).movedim(-1, 1)
+
+    def folded_into(self, layer: nn.Conv2d) -> tuple[Tensor, Tensor]:
+        """The weight and bias with which the next 1x1 `layer` can take `standardised` images.
+
+        The norm's backward pass is several times quicker without a weight of its own.
+        """
+        bias = (layer.weight.flatten(1) * self.bias).sum(1)
+        return layer.weight * self.weight[:, None, None], bias if layer.bias is None else bias + layer.bias
 
 
 class Gelu(nn.Module):
@@ -149,8 +170,9 @@ class FeedForward(nn.Module):
         self.reduce = Pointwise(self.GROWTH * width, width, bias=False)
 
     def forward(self, features: Tensor) -> Tensor:
-        return in_strips(self._whole, features, self.GROWTH, halo=1)
+        expand = self.norm.folded_into(self.expand)
+        return in_strips(lambda strip: self._whole(strip, *expand), features, self.GROWTH, halo=1)
 
-    def _whole(self, features: Tensor) -> Tensor:
-        hidden = self.gelu(self.expand(self.norm(features)))
+    def _whole(self, features: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        hidden = self.gelu(pointwise(self.norm.standardised(features), weight, bias))
         return self.reduce(self.gelu(self.mix(hidden))).add_(features)

@@ -1,12 +1,13 @@
 """The U-Net that SPECAT, MST and MST++ share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ..base import working_dtype
 from .basic import channels_last, pointwise
 
 
@@ -29,8 +30,8 @@ class Merge(nn.Module):
 class AttentionUNet(nn.Module):
     """Maps (B, bands, H, W) to itself plus a correction. H and W must halve once for each lower level.
 
-    `make_block(width, level)` gives a layer that is called as `block(features, mask, **extra)`. With `masked`,
-    the mask goes down beside the features through convolutions of its own.
+    `make_block(width, level)` gives a layer. With `masked`, the mask goes down through convolutions of its own,
+    and each layer is called as `block(features, block.guide(mask, **extra))`.
     """
 
     def __init__(
@@ -62,25 +63,30 @@ class AttentionUNet(nn.Module):
         self.decoder = nn.ModuleList(map(stack, reversed(upper)))
         self.head = nn.Conv2d(width, bands, 3, padding=1, bias=False)
 
-    def forward(self, cube: Tensor, mask: Tensor | None = None, **extra: Any) -> Tensor:
+    def guides(self, mask: Tensor, **extra: Any) -> Iterator[Any]:
+        """What each block makes of the mask, in the order in which the blocks run."""
+        # Under autocast a float32 mask would pull every product back to float32.
+        masks = [mask.to(working_dtype(mask))]
+        for down in self.mask_down or ():
+            masks.append(down(masks[-1]))
+        stacks: list[Any] = [*self.encoder, self.bottleneck, *self.decoder]
+        for stack, level_mask in zip(stacks, masks + masks[-2::-1], strict=True):
+            for block in stack:
+                yield block.guide(level_mask, **extra)
+
+    def forward(self, cube: Tensor, guides: Iterator[Any] | None = None) -> Tensor:
+        def run(stack: nn.Module, features: Tensor) -> Tensor:
+            for block in stack.children():
+                features = block(features) if guides is None else block(features, next(guides))
+            return features
+
         cube = channels_last(cube)
         features = functional.leaky_relu(self.stem(cube), self.stem_slope, inplace=True)
-        # Under autocast a float32 mask would pull every product back to float32.
-        mask = None if mask is None else mask.to(features.dtype)
         skips = []
-        for level, stack in enumerate(self.encoder):
-            features = _run(stack, features, mask, extra)
-            skips.append((features, mask))
-            features = self.down[level](features)
-            mask = None if self.mask_down is None else self.mask_down[level](mask)
-        features = _run(self.bottleneck, features, mask, extra)
+        for stack, down in zip(self.encoder, self.down, strict=True):
+            skips.append(run(stack, features))
+            features = down(skips[-1])
+        features = run(self.bottleneck, features)
         for merge, stack in zip(self.merge, self.decoder, strict=True):
-            skip, mask = skips.pop()
-            features = _run(stack, merge(features, skip), mask, extra)
+            features = run(stack, merge(features, skips.pop()))
         return cube + self.head(features)
-
-
-def _run(stack: nn.Module, features: Tensor, mask: Tensor | None, extra: dict[str, Any]) -> Tensor:
-    for block in stack.children():
-        features = block(features, mask, **extra)
-    return features
