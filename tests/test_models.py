@@ -19,6 +19,7 @@ from mgir_specat.evaluation.evaluate import Sampling, evaluate
 from mgir_specat.io.bands import BENCHMARK_WAVELENGTHS
 from mgir_specat.models import inference
 from mgir_specat.models.classical import TotalVariation
+from mgir_specat.models.colour_fit import ColourFit
 from mgir_specat.models.gaussian import Prior, SubspaceCamera, basis_at, smooth_spectra
 from mgir_specat.models.layers import basic
 from mgir_specat.models.registry import MODELS, SOLVERS, ModelConfig, build_model
@@ -161,6 +162,23 @@ def test_conjugate_gradients_reach_the_dense_solution(kind):
     expected = covariance @ matrix.T @ torch.linalg.solve(system, measurement.flatten())
     found = SubspaceCamera(camera, table).solve(measurement, prior, 200, noise)
     assert relative_error(found.flatten(), expected) < 1e-4
+
+
+def test_the_colour_fit_finds_a_colour_under_diagonal_stripes():
+    camera = small_camera("filter", (32, 32), np.arange(420, 680, 20.0))
+    table, variance = smooth_spectra(3)
+    subspace = SubspaceCamera(camera, table)
+    stripes = torch.rand(63, generator=torch.Generator().manual_seed(0)).add(0.5).unfold(0, 32, 1)
+    truth = torch.tensor([1, 0.2, -0.1])[None, :, None, None] * stripes
+
+    def error(stencil_weights):
+        fit = ColourFit(subspace(truth), subspace.coded_mask, variance, torch.tensor(stencil_weights))
+        state = truth * torch.tensor([1.0, 0, 0])[:, None, None]
+        for _ in range(8):
+            state = state + fit(state)
+        return relative_error(state[:, 1:], truth[:, 1:])
+
+    assert error([1.0] * 5) < 0.5 * error([1.0, 0, 0, 0, 0])
 
 
 def test_total_variation_agrees_with_scikit_image_on_a_line():

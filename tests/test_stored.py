@@ -42,3 +42,19 @@ def test_a_cube_and_its_prepared_copy():
     assert written.wavelengths == prepared.wavelengths == BANDS
     assert written.values.shape == (6, 16, 24)
     assert np.array_equal(written.values.clip(0, 1), prepared.values)
+
+
+@pytest.mark.parametrize("version", ["1", "2"])
+def test_an_unfolding_run_on_a_filter_array_opens_and_continues(version, cli):
+    run = shutil.copytree(STORED.parent / version / "filter_run", Path("continued"))
+    camera, expected = (
+        ms.load_camera(run / "camera.npz"),
+        dict(np.load(STORED.parent / version / "filter_expected.npz")),
+    )
+
+    def cube():
+        return ms.reconstruct(ms.load_model(run / "last.safetensors"), expected["measurement"], camera)[0, :, ::4, ::4]
+
+    assert relative_error(cube(), expected["stopped"]) < 1e-4
+    cli("train", "--config", run / "config.yaml", "--out", run)
+    assert relative_error(cube(), expected["finished"]) < 1e-4

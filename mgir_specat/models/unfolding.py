@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from ..optics.camera import Camera
 from .base import ContinuousReconstructor, full_precision, pad_to_multiple
-from .colour_fit import ColourFit
+from .colour_fit import STENCILS, ColourFit
 from .gaussian import Prior, SubspaceCamera, basis_at, exposure, mix, smooth_spectra
 from .grid import Grid, band_indices, interpolate_pixels
 from .layers.basic import channels_last
@@ -64,8 +64,7 @@ class Refiner(nn.Module):
             levels.append(features := block(features.add_(memory[level], alpha=0.5) if memory else features))
         for level in reversed(range(len(self.up))):
             levels[level] = features = self.decoder[level](self.up[level](features).add_(levels[level]))
-        # As a matrix product, the head also turns the features channels-first.
-        output = functional.pixel_shuffle(mix(self.head.weight.flatten(1), features), 2)
+        output = functional.pixel_shuffle(self.head(features).contiguous(), 2)
         return output[..., : images.shape[2], : images.shape[3]], levels
 
 
@@ -74,12 +73,14 @@ class Unfolding(ContinuousReconstructor):
     skips_parameters = True
     table: Tensor
     variance: Tensor
+    stencil_weights: Tensor
 
     def __init__(self, wavelengths: Sequence[float], settings: UnfoldingSettings) -> None:
         super().__init__(wavelengths, settings)
         rank = settings.rank
         for name, values in zip(("table", "variance"), smooth_spectra(rank), strict=True):
             self.register_buffer(name, values)
+        self.register_buffer("stencil_weights", torch.ones(STENCILS))
         # In: the state, its last correction and the context. Out: a change, and each pixel's trust.
         self.stages = nn.ModuleList(
             Refiner(2 * rank + min(MASK_CHANNELS, rank) + 1, rank + 1, settings.widths) for _ in range(settings.stages)
@@ -100,7 +101,7 @@ class Unfolding(ContinuousReconstructor):
             context = self._context(subspace, noise)
             fit = None
             if settings.colour_fit and not camera.span:
-                fit = ColourFit(measurement, subspace.coded_mask, self.variance)
+                fit = ColourFit(measurement, subspace.coded_mask, self.variance, self.stencil_weights)
                 for _ in range(START_FITS):
                     state = state + fit(state)
         # Half-way to equal variances: weak coefficients count for less, but are not lost.

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import safetensors.torch
+import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
@@ -14,7 +15,7 @@ from ..io.atomic import atomic_path
 from ..schema import check_version
 from .card import ModelCard
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA_KEY = "mgir_specat"
 
 
@@ -37,8 +38,16 @@ def read_weights(path: Path) -> tuple[dict[str, Tensor], ModelCard | None]:
     if text is None:
         return state, None
     record = json.loads(text)
-    check_version(record.pop("format_version"), FORMAT_VERSION, path)
-    return state, ModelCard(**record)
+    version = record.pop("format_version")
+    check_version(version, FORMAT_VERSION, path)
+    return from_version_1(state) if version == 1 else state, ModelCard(**record)
+
+
+def from_version_1(state: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Version 1's unfolding models were trained with the first of the colour fit's stencils alone."""
+    models = [key.removesuffix("log_priors") for key in state if key.rpartition(".")[2] == "log_priors"]
+    unfolding = [prefix for prefix in models if f"{prefix}stages.0.head.weight" in state]
+    return {**state, **{f"{prefix}stencil_weights": torch.tensor([1.0, 0, 0, 0, 0]) for prefix in unfolding}}
 
 
 def load_state(model: nn.Module, state: Mapping[str, Tensor], source: object) -> None:

@@ -17,11 +17,12 @@ from filelock import FileLock, Timeout
 from ..errors import InputError
 from ..evaluation.results import RESULTS_FILE, RUN_FILE
 from ..io.atomic import STAGING_PREFIX, atomic_path, write_text
+from ..models.weights import from_version_1
 from ..optics.loading import CAMERA_FILE
 from ..schema import check_version
 from .config import Config, load_config
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # These may change between starts: they do not alter what is learned, or the fingerprints stand in for them.
 FREE_KEYS = {
     *(f"train.{key}" for key in ("save_every", "device", "compile", "cuda_graphs", "accumulate")),
@@ -125,4 +126,6 @@ class RunFolder:
                 f"{self.state} is damaged. Copy it again, or start a new run with `--model.init {self.last}`."
             ) from error
         check_version(state.get("format_version"), FORMAT_VERSION, self.state)
+        if state["format_version"] == 1:
+            state |= {key: from_version_1(state[key]) for key in ("model", "average")}
         return state
