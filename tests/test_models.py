@@ -181,6 +181,23 @@ def test_the_colour_fit_finds_a_colour_under_diagonal_stripes():
     assert error([1.0] * 5) < 0.5 * error([1.0, 0, 0, 0, 0])
 
 
+def test_the_two_sides_of_an_edge_get_their_own_colours():
+    camera = small_camera("filter", (32, 32), np.arange(420, 680, 20.0))
+    table, variance = smooth_spectra(3)
+    subspace, side = SubspaceCamera(camera, table), torch.arange(32.0).div(2).sin().sign().expand(1, 1, 32, 32)
+    truth = torch.cat([torch.ones_like(side), 0.2 * side, -0.1 * side], 1)
+    fit = ColourFit(subspace(truth), subspace.coded_mask, variance, torch.ones(5))
+
+    def fitted(side):
+        state = truth * torch.tensor([1.0, 0, 0])[:, None, None]
+        for _ in range(8):
+            state = state + fit(state, None, side)
+        return state[:, 1:]
+
+    assert relative_error(fitted(0 * side), fitted(None)) < 1e-3
+    assert relative_error(fitted(side), truth[:, 1:]) < 0.5 * relative_error(fitted(None), truth[:, 1:])
+
+
 def test_total_variation_agrees_with_scikit_image_on_a_line():
     line = torch.from_numpy(np.repeat([0.0, 1, 0.3], 10) + np.random.default_rng(0).normal(0, 0.1, 30))
     denoise = TotalVariation(line.view(1, 1, 1, -1), spectral=0)

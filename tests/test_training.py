@@ -196,3 +196,8 @@ def test_fine_tuning_starts_from_the_given_weights(tmp_path):
     overrides = {"model": {"init": str(tmp_path / "first")}, "train": {"lr": 1e-12}}
     second = train(load_config(write_config(tmp_path), overrides), tmp_path / "second")
     assert second.mean["psnr"] == pytest.approx(first.mean["psnr"], abs=1e-3)
+
+
+def test_the_unfolding_model_is_not_compiled(refused, tmp_path):
+    config = write_config(tmp_path, "unfolding", train={"compile": True})
+    assert "wrong gradients" in refused("train", "--config", config, "--out", tmp_path / "run")

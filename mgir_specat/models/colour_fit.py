@@ -22,9 +22,12 @@ DIM = 0.05
 
 def _blur(images: Tensor) -> Tensor:
     """Filter both axes with (1, 2, 1) / 4."""
-    images = functional.pad(images, (1, 1, 1, 1), mode="replicate")
-    images = (images[..., :-2] + images[..., 2:]).add_(images[..., 1:-1], alpha=2)
-    return (images[..., :-2, :] + images[..., 2:, :]).add_(images[..., 1:-1, :], alpha=2).div_(16)
+    for axis in (2, 3):
+        # Not `pad`: Inductor fails on its gradient when that is channels-last.
+        length = images.shape[axis]
+        padded = torch.cat([images.narrow(axis, 0, 1), images, images.narrow(axis, -1, 1)], axis)
+        images = (padded.narrow(axis, 0, length) + padded.narrow(axis, 2, length)).add_(images, alpha=2)
+    return images.div_(16)
 
 
 def _stencils(like: Tensor) -> Tensor:
@@ -72,8 +75,12 @@ class ColourFit:
     def brightness_change(self, state: Tensor) -> Tensor:
         return (self.measurement - (state * self.coded_mask).sum(1, keepdim=True)) * self.inverse
 
-    def __call__(self, state: Tensor, trust: Tensor | None = None) -> Tensor:
-        """The change to (B, rank, H, W) coefficients. `trust` is the logarithm of a further weight a pixel."""
+    def __call__(self, state: Tensor, trust: Tensor | None = None, side: Tensor | None = None) -> Tensor:
+        """The change to (B, rank, H, W) coefficients.
+
+        `trust` is the logarithm of a further weight a pixel. `side`, in -1 to 1, shares each pixel between two
+        fits, so that the two sides of an edge each get a colour of their own.
+        """
         mismatch = self.brightness_change(state)
         brightness = state[:, :1] + mismatch
         level = _blur(brightness.detach()).abs() + DIM
@@ -81,11 +88,24 @@ class ColourFit:
         weight = self.stencil_weights / (_blur(rough.detach() ** 2) + SMOOTH**2)
         if trust is not None:
             weight = weight * trust.exp()
-        weighted = self.patterns * _cells(weight)
-        normal = torch.cat([weighted @ self.patterns.mT, weighted @ _cells(rough).mT], 4)
-        normal = _blur(normal.flatten(3).movedim(3, 1)).movedim(1, 3).reshape(normal.shape)
-        ridge = RIDGE * torch.eye(normal.shape[3], dtype=state.dtype, device=state.device)
-        solution = torch.linalg.solve_ex(normal[..., :-1] + ridge, normal[..., -1:]).result[..., 0]
-        colour = functional.interpolate(solution.movedim(3, 1).contiguous(), scale_factor=CELL, mode="bilinear")
-        colour = colour[..., : state.shape[2], : state.shape[3]] * (self.spread * level)
+        if side is None:
+            colour = self._colours(rough, weight)[:, 0]
+        else:
+            shares = torch.stack([1 + side, 1 - side], 1)
+            colours = self._colours(rough, (weight[:, None] * shares**2).flatten(1, 2))
+            colour = torch.lerp(*colours.unbind(1), shares[:, 1] / 2)
+        colour = colour * (self.spread * level)
         return torch.cat([mismatch - (self.ratios * colour).sum(1, keepdim=True), colour], 1)
+
+    def _colours(self, rough: Tensor, weights: Tensor) -> Tensor:
+        """One fit for each STENCILS channels of `weights`: (B, fits, rank - 1, H, W), in units of the spread."""
+        count, (height, width) = len(self.spread), rough.shape[2:]
+        weights = _cells(weights)
+        weighted = (self.patterns[..., None, :, :] * weights[..., None, :]).flatten(3, 4)
+        found = (weights * _cells(rough)) @ self.patterns.mT
+        normal = torch.cat([weighted @ self.patterns.mT, found.flatten(3)[..., None]], 4)
+        normal = _blur(normal.flatten(3).movedim(3, 1)).movedim(1, 3).unflatten(3, (-1, count, count + 1))
+        ridge = RIDGE * torch.eye(count, dtype=rough.dtype, device=rough.device)
+        solution = torch.linalg.solve_ex(normal[..., :-1] + ridge, normal[..., -1:]).result.flatten(3)
+        colours = functional.interpolate(solution.movedim(3, 1).contiguous(), scale_factor=CELL, mode="bilinear")
+        return colours[..., :height, :width].unflatten(1, (-1, count))

@@ -151,7 +151,8 @@ class SubspaceCamera:
         if self.grey_mask is None:
             return mix(self.basis.T, self.camera.adjoint(measurement))
         width = self.frame_size[1]
-        spread = irfft(rfft(measurement, width)[:, None] * self.response.conj(), width)
+        # Inductor drops a lazy `conj`.
+        spread = irfft(rfft(measurement, width)[:, None] * self.response.conj_physical(), width)
         return spread[..., : self.camera.size[1]] * self.grey_mask
 
     def expected_power(self, prior: Prior) -> Tensor:

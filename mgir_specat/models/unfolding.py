@@ -25,6 +25,8 @@ MASK_CHANNELS = 4
 CORRECTION_GAIN = 5.0
 # For a filter array: colour fits before the first stage, and how far a stage may reweight a pixel.
 START_FITS, MAX_LOG_TRUST = 2, 4.0
+# How sharply a stage may part the two sides of an edge.
+SIDE_GAIN = 8.0
 
 
 def _quiet(layer: nn.Conv2d, gain: float) -> nn.Conv2d:
@@ -74,6 +76,7 @@ class Unfolding(ContinuousReconstructor):
     table: Tensor
     variance: Tensor
     stencil_weights: Tensor
+    side_gain: Tensor
 
     def __init__(self, wavelengths: Sequence[float], settings: UnfoldingSettings) -> None:
         super().__init__(wavelengths, settings)
@@ -81,6 +84,7 @@ class Unfolding(ContinuousReconstructor):
         for name, values in zip(("table", "variance"), smooth_spectra(rank), strict=True):
             self.register_buffer(name, values)
         self.register_buffer("stencil_weights", torch.ones(STENCILS))
+        self.register_buffer("side_gain", torch.tensor(SIDE_GAIN))
         # In: the state, its last correction and the context. Out: a change, and each pixel's trust.
         self.stages = nn.ModuleList(
             Refiner(2 * rank + min(MASK_CHANNELS, rank) + 1, rank + 1, settings.widths) for _ in range(settings.stages)
@@ -126,7 +130,10 @@ class Unfolding(ContinuousReconstructor):
                     # A colour fit is noisy, and no stage follows to clean it.
                     correction = functional.pad(fit.brightness_change(state), (0, 0, 0, 0, 0, len(unit) - 1))
                 else:
-                    correction = fit(state, MAX_LOG_TRUST * (trust / (brightness.abs() + 0.2)).tanh())
+                    # The fit takes brightness from the measurement, so that channel is free to tell the sides.
+                    scale = brightness.abs() + 0.2
+                    side = (self.side_gain * change[:, :1] / scale).tanh()
+                    correction = fit(state, MAX_LOG_TRUST * (trust / scale).tanh(), side)
                 state = state + correction
         with full_precision(measurement):
             images = interpolate_pixels(state * level[..., None], grid)

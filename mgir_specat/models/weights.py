@@ -44,10 +44,11 @@ def read_weights(path: Path) -> tuple[dict[str, Tensor], ModelCard | None]:
 
 
 def from_version_1(state: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Version 1's unfolding models were trained with the first of the colour fit's stencils alone."""
+    """Version 1's unfolding models were trained with one stencil in the colour fit, and no sides to an edge."""
     models = [key.removesuffix("log_priors") for key in state if key.rpartition(".")[2] == "log_priors"]
     unfolding = [prefix for prefix in models if f"{prefix}stages.0.head.weight" in state]
-    return {**state, **{f"{prefix}stencil_weights": torch.tensor([1.0, 0, 0, 0, 0]) for prefix in unfolding}}
+    added = {"stencil_weights": [1.0, 0, 0, 0, 0], "side_gain": 0.0}
+    return {**state, **{prefix + name: torch.tensor(added[name]) for prefix in unfolding for name in added}}
 
 
 def load_state(model: nn.Module, state: Mapping[str, Tensor], source: object) -> None:

@@ -105,6 +105,11 @@ def _model(config: Config, camera: Camera, bands: Sequence[float], resuming: boo
         fill(model, state, card is not None, path)
     if not any(parameter.requires_grad for parameter in model.parameters()):
         raise InputError(f"{config.model.name} has no parameters to train.")
+    if config.model.name == "unfolding" and (config.train.compile or config.train.cuda_graphs):
+        raise InputError(
+            "train.compile and train.cuda_graphs cannot go with the unfolding model: torch's compiler gives "
+            "wrong gradients through its FFTs. Switch them off."
+        )
     if not model.any_mask:
         model.require_own_bands(camera)
         if config.train.varied_cameras:
