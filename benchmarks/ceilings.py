@@ -1,5 +1,6 @@
 """How much of what the machine can do a piece of work uses."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +9,8 @@ from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from mgir_specat.evaluation.cost import time_in_turns
+from mgir_specat.evaluation.cost import count_macs, time_in_turns
+from mgir_specat.models.layers.basic import CACHE_ELEMENTS, ExtraWork
 
 
 def matrix_ceiling(device: torch.device, dtype: torch.dtype) -> float:
@@ -43,3 +45,43 @@ def bytes_moved(run: Callable[[], object]) -> int:
     with _Traffic() as traffic:
         run()
     return traffic.total
+
+
+class _SlowKernels(TorchDispatchMode):
+    """Counts the work of the kernels that cannot reach the matrix ceiling."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.work: Counter[str] = Counter()
+
+    def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        output = operation(*args, **(kwargs or {}))
+        name = operation.overloadpacket.__name__
+        if name in ("gelu", "native_layer_norm"):
+            self.work[name] += args[0].numel()
+        elif name == "convolution" and args[1].shape[1] == 1:
+            self.work["depthwise"] += output.numel() * args[1][0].numel()
+        return output
+
+
+def kernel_floors(forward: Callable[[], object], ceiling: float) -> tuple[float, float]:
+    """The seconds of a float32 forward pass and training step on the CPU, if only their arithmetic took time.
+
+    Dense products run at the `ceiling`; GELU, LayerNorm and depthwise convolutions at the rate of torch's kernels
+    on a wide tensor in the cache. Sums, softmax, copies and the optimiser are free.
+    """
+    with ExtraWork.left_out(), _SlowKernels() as counted:
+        forward()
+    pixels = torch.randn(1, 64, CACHE_ELEMENTS // 64 // 128, 128)
+    kernel = torch.randn(128, 1, 3, 3)
+    kernels = [
+        lambda: functional.gelu(pixels),
+        lambda: torch.ops.aten.gelu_backward(pixels, pixels),
+        lambda: functional.layer_norm(pixels, (128,)),
+        lambda: functional.conv2d(pixels.movedim(3, 1), kernel, padding=1, groups=128),
+    ]
+    gelu, gelu_back, norm, depthwise = (s / pixels.numel() for s in time_in_turns(kernels, pixels.device, 25))
+    work = counted.work
+    products = (count_macs(forward) - work["depthwise"]) / ceiling + work["depthwise"] * depthwise / 9
+    gelus, norms = work["gelu"], work["native_layer_norm"] * norm
+    return products + gelus * gelu + norms, 3 * products + gelus * (gelu + gelu_back) + 2 * norms

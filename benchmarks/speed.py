@@ -10,9 +10,10 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
-from itertools import count
+from itertools import count, cycle
 from pathlib import Path
 
 import numpy as np
@@ -33,7 +34,7 @@ from mgir_specat.training.config import TrainConfig, load_config
 from mgir_specat.training.ranks import Ranks
 from mgir_specat.training.stepper import Stepper
 
-from .ceilings import bytes_moved, matrix_ceiling, memory_ceiling
+from .ceilings import bytes_moved, kernel_floors, matrix_ceiling, memory_ceiling
 from .peers import Peers, running_on
 
 Work = Callable[[], object]
@@ -62,7 +63,7 @@ class Table:
         scenes = torch.rand(2 if self.device.type == "cuda" else 1, camera.bands, *camera.size, device=self.device)
         return Batch(camera(scenes), camera, scenes, Grid.over(camera))
 
-    def forward(self, model: nn.Module, inputs: Sequence[object], precision: str = "float32") -> Work:
+    def forward(self, model: Callable[..., object], inputs: Sequence[object], precision: str = "float32") -> Work:
         def run() -> object:
             with torch.no_grad(), autocast(self.device, precision):
                 return model(*inputs)
@@ -92,15 +93,29 @@ class Table:
         model.load_state_dict(released.translate(peer.state_dict(), model))
         peer, model = peer.to(self.device), model.to(self.device)
         theirs = [self.forward(peer, inputs, precision) for precision in self.precisions]
-        ours = [self.forward(model, (batch.measurement, batch.camera), precision) for precision in self.precisions]
+        # Two masks in turn, so that nothing is remembered from the last frame.
+        cameras = cycle([batch.camera, replace(batch.camera, mask=batch.camera.mask.flip(2))])
+        ours = [
+            self.forward(lambda: model(batch.measurement, next(cameras)), (), precision)
+            for precision in self.precisions
+        ]
         torch.testing.assert_close(ours[0](), theirs[0](), rtol=0, atol=1e-2 if self.device.type == "cuda" else 1e-4)
         macs = count_macs(ours[0])
+        floors = {"float32": kernel_floors(ours[0], self.matrix["float32"])} if self.device.type == "cpu" else {}
+
+        def floor(precision: str, which: int) -> str:
+            return f"; floor {floors[precision][which] * 1e3:.0f} ms" if precision in floors else ""
 
         def shares(precision: str, run: Work, seconds: float) -> str:
             matrix, memory = macs / self.matrix[precision], bytes_moved(run) / self.memory
-            return f"{matrix / seconds:.0%} of the matrix ceiling, {memory / seconds:.0%} of memory's"
+            return f"{matrix / seconds:.0%} of the matrix ceiling, {memory / seconds:.0%} of memory's" + floor(
+                precision, 0
+            )
 
         self._by_precision(f"{title} forward", theirs, ours, shares)
+        if floors and hasattr(model, "memo"):
+            again = self.forward(model, (batch.measurement, batch.camera))
+            self.pair(f"{title} forward, float32, a camera's later frames", theirs[0], again, self.rounds)
         theirs = [self.their_step(peer, inputs, batch, precision) for precision in self.precisions]
         ours = [self.our_step(name, batch, precision=precision) for precision in self.precisions]
         their_peak = peak_bytes(theirs[0]) / 2**20
@@ -108,7 +123,7 @@ class Table:
             f"{title} training step",
             theirs,
             ours,
-            lambda _, run, __: f"peak {peak_bytes(run) / 2**20:.0f} MiB against {their_peak:.0f}",
+            lambda kind, run, _: f"peak {peak_bytes(run) / 2**20:.0f} MiB against {their_peak:.0f}" + floor(kind, 1),
         )
 
     def _by_precision(
