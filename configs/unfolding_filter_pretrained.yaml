@@ -7,9 +7,10 @@ data:
   bands: "400:10:700"
   crop: 48
   mosaic: 0.2
+  patches: 3
   relight: 0.1
 train:
-  steps: 8000
+  steps: 12000
   batch_size: 4
   loss: sample_rmse
   optimizer: muon
