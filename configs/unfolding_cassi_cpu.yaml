@@ -3,4 +3,4 @@ extends: unfolding_filter_cpu
 model: {args: {start_iterations: 10}}
 camera: {mask: random}
 data: {crop: [32, 128], patches: 0}
-train: {batch_size: 2}
+train: {batch_size: 2, lr: 3e-3, weight_decay: 0.02}

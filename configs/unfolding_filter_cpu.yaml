@@ -8,8 +8,8 @@ train:
   batch_size: 4
   loss: sample_rmse
   optimizer: muon
-  lr: 3e-3
-  weight_decay: 0.02
+  lr: 1.7e-3
+  weight_decay: 0.05
   schedule: linear
   warmup: 20
   clip: 0.05

@@ -93,7 +93,7 @@ class ColourFit:
         else:
             shares = torch.stack([1 + side, 1 - side], 1)
             colours = self._colours(rough, (weight[:, None] * shares**2).flatten(1, 2))
-            colour = torch.lerp(*colours.unbind(1), shares[:, 1] / 2)
+            colour = colours[:, 0].lerp(colours[:, 1], shares[:, 1] / 2)
         colour = colour * (self.spread * level)
         return torch.cat([mismatch - (self.ratios * colour).sum(1, keepdim=True), colour], 1)
 
