@@ -310,3 +310,9 @@ def count_calls(run):
     with torch.profiler.profile() as profile:
         run()
     return sum(event.name == "aten::convolution" for event in profile.events())
+
+
+def test_a_camera_of_few_bands_keeps_to_the_working_memory(monkeypatch):
+    model, camera = ms.load_model("pretrained"), small_camera("filter", (300, 64))
+    monkeypatch.setattr(inference, "WORKING_BYTES", 8 * 2**20)
+    assert peak_bytes(partial(ms.reconstruct, model, camera(scenes_for(camera)), camera)) < 9 * 2**20

@@ -27,6 +27,8 @@ class Reconstructor(nn.Module):
     sees_mask = True
     # Working memory of a forward pass, for each voxel of the camera's cube. It decides when frames are tiled.
     bytes_per_voxel = 64
+    # The least for each pixel, however few the bands.
+    bytes_per_pixel = 0
 
     def __init__(self, wavelengths: Sequence[float], settings: Any) -> None:
         super().__init__()

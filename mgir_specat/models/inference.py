@@ -46,7 +46,7 @@ def reconstruct(
                 return interpolate(model(rows, part), part.wavelengths, where)
             return model.sample(rows, part, where)
 
-    row_bytes = model.bytes_per_voxel * camera.bands * width
+    row_bytes = max(model.bytes_per_voxel * camera.bands, model.bytes_per_pixel) * width
     if len(measurement) > 1 and len(measurement) * height * row_bytes > WORKING_BYTES:
         # Samples part before rows do, so that a result does not depend on its batch.
         masks = camera.mask.expand(len(measurement), -1, -1, -1).split(1)

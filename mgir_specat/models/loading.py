@@ -17,6 +17,7 @@ from .card import ModelCard
 from .grid import Grid
 from .own import OwnNetwork
 from .registry import SOLVERS, Inputs, ModelConfig, build_model
+from .unfolding import Unfolding
 from .weights import load_state, read_weights
 
 PRETRAINED = "pretrained"
@@ -27,6 +28,7 @@ class Pretrained(ContinuousReconstructor):
     """The weights that ship in the package; each camera gets those for its kind."""
 
     any_mask = True
+    bytes_per_pixel = Unfolding.bytes_per_pixel
 
     def __init__(self) -> None:
         super().__init__((), None)

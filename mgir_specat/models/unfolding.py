@@ -73,6 +73,7 @@ class Refiner(nn.Module):
 class Unfolding(ContinuousReconstructor):
     any_mask = True
     skips_parameters = True
+    bytes_per_pixel = 1024
     table: Tensor
     variance: Tensor
     stencil_weights: Tensor
