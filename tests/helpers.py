@@ -11,10 +11,11 @@ from mgir_specat.training.config import load_config
 
 BANDS = (450.0, 480.0, 520.0, 560.0, 600.0, 650.0)
 SMALL_MGIR = {"width": 4, "depths": [1, 1, 1, 1], "code_width": 4, "aggregator_width": 8}
+SMALL_UNFOLDING = {"stages": 2, "widths": [8, 8], "rank": 4, "materials": 3, "start_iterations": 3}
 TRAINABLE = {
     "specat": {"name": "specat", "args": {"blocks": [1, 1]}},
     "mgir": {"name": "mgir", "args": SMALL_MGIR | {"inputs": "mask"}},
-    "unfolding": {"name": "unfolding", "args": {"stages": 2, "widths": [8, 8], "rank": 4, "start_iterations": 3}},
+    "unfolding": {"name": "unfolding", "args": SMALL_UNFOLDING},
     "mst": {"name": "mst", "args": {"blocks": [1, 1]}},
     "mst_plus_plus": {"name": "mst_plus_plus", "args": {"stages": 1}},
     "unet3d": {"name": "unet3d", "args": {"width": 4, "levels": 2}},

@@ -20,6 +20,7 @@ from mgir_specat.io.bands import BENCHMARK_WAVELENGTHS
 from mgir_specat.models import inference
 from mgir_specat.models.classical import TotalVariation
 from mgir_specat.models.colour_fit import ColourFit
+from mgir_specat.models.colour_pool import pooled_colours
 from mgir_specat.models.gaussian import Prior, SubspaceCamera, basis_at, smooth_spectra
 from mgir_specat.models.layers import basic
 from mgir_specat.models.registry import MODELS, SOLVERS, ModelConfig, build_model
@@ -196,6 +197,16 @@ def test_the_two_sides_of_an_edge_get_their_own_colours():
 
     assert relative_error(fitted(0 * side), fitted(None)) < 1e-3
     assert relative_error(fitted(side), truth[:, 1:]) < 0.5 * relative_error(fitted(None), truth[:, 1:])
+
+
+def test_pooling_averages_noise_within_each_material_and_keeps_the_shading():
+    generator = torch.Generator().manual_seed(0)
+    brightness = torch.rand(1, 1, 45, 70, generator=generator) + 0.5
+    material = torch.randint(3, (1, 45, 70), generator=generator)
+    colours = torch.tensor([[0.3, -0.2], [-0.4, 0.1], [0, 0.5]])[material].movedim(3, 1) * brightness
+    noisy = torch.cat([brightness, colours + 0.2 * torch.randn(colours.shape, generator=generator)], 1)
+    shares = torch.eye(3)[material].movedim(3, 1)
+    assert relative_error(pooled_colours(noisy, shares), colours) < 0.1 * relative_error(noisy[:, 1:], colours)
 
 
 def test_total_variation_agrees_with_scikit_image_on_a_line():

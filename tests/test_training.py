@@ -1,6 +1,8 @@
 import errno
 import json
 import math
+import shutil
+from dataclasses import replace
 
 import pytest
 import torch
@@ -10,7 +12,7 @@ from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import mgir_specat as ms
-from mgir_specat.models.registry import build_model
+from mgir_specat.models.registry import ModelConfig, build_model
 from mgir_specat.training import losses
 from mgir_specat.training.batches import BatchSource
 from mgir_specat.training.config import CONFIG_FOLDER, TrainConfig, load_config
@@ -201,3 +203,14 @@ def test_fine_tuning_starts_from_the_given_weights(tmp_path):
 def test_the_unfolding_model_is_not_compiled(refused, tmp_path):
     config = write_config(tmp_path, "unfolding", train={"compile": True})
     assert "wrong gradients" in refused("train", "--config", config, "--out", tmp_path / "run")
+
+
+def test_the_starting_weights_supply_the_args_that_are_not_given(tmp_path):
+    train(small_config(tmp_path, "unfolding"), tmp_path / "first")
+    model = {"name": "unfolding", "init": str(tmp_path / "first"), "args": {"start_iterations": 1}}
+    config = replace(small_config(tmp_path), model=ModelConfig(**model))
+    results = train(config, tmp_path / "second")
+    expected = replace(ms.load_model(tmp_path / "first").settings, start_iterations=1)
+    assert ms.load_model(tmp_path / "second").settings == expected
+    shutil.rmtree(tmp_path / "first")
+    assert train(config, tmp_path / "second").mean == results.mean

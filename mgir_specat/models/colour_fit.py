@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from .base import pad_to_multiple
+from .layers.cells import blur, to_cells
 
 # Pixels a side that share one solution, before neighbouring cells are blended.
 CELL = 4
@@ -18,16 +19,6 @@ STENCILS = 5
 RIDGE, SMOOTH = 2.0, 0.004
 # Brightness that is added everywhere, as a share of the scene's mean, so that black pixels divide safely.
 DIM = 0.05
-
-
-def _blur(images: Tensor) -> Tensor:
-    """Filter both axes with (1, 2, 1) / 4."""
-    for axis in (2, 3):
-        # Not `pad`: Inductor fails on its gradient when that is channels-last.
-        length = images.shape[axis]
-        padded = torch.cat([images.narrow(axis, 0, 1), images, images.narrow(axis, -1, 1)], axis)
-        images = (padded.narrow(axis, 0, length) + padded.narrow(axis, 2, length)).add_(images, alpha=2)
-    return images.div_(16)
 
 
 def _stencils(like: Tensor) -> Tensor:
@@ -52,8 +43,7 @@ def _roughness(images: Tensor, stencils: Tensor) -> Tensor:
 
 def _cells(images: Tensor) -> Tensor:
     """(B, C * STENCILS, H, W) to (B, H / CELL, W / CELL, C, STENCILS * CELL²)."""
-    images = pad_to_multiple(images, CELL).unflatten(3, (-1, CELL)).unflatten(2, (-1, CELL))
-    return images.permute(0, 2, 4, 1, 3, 5).flatten(3).unflatten(3, (-1, STENCILS * CELL**2))
+    return to_cells(pad_to_multiple(images, CELL), CELL).unflatten(3, (-1, STENCILS)).flatten(4)
 
 
 class ColourFit:
@@ -83,9 +73,9 @@ class ColourFit:
         """
         mismatch = self.brightness_change(state)
         brightness = state[:, :1] + mismatch
-        level = _blur(brightness.detach()).abs() + DIM
+        level = blur(brightness.detach()).abs() + DIM
         rough = _roughness(brightness, self.stencils) / level
-        weight = self.stencil_weights / (_blur(rough.detach() ** 2) + SMOOTH**2)
+        weight = self.stencil_weights / (blur(rough.detach() ** 2) + SMOOTH**2)
         if trust is not None:
             weight = weight * trust.exp()
         if side is None:
@@ -104,7 +94,7 @@ class ColourFit:
         weighted = (self.patterns[..., None, :, :] * weights[..., None, :]).flatten(3, 4)
         found = (weights * _cells(rough)) @ self.patterns.mT
         normal = torch.cat([weighted @ self.patterns.mT, found.flatten(3)[..., None]], 4)
-        normal = _blur(normal.flatten(3).movedim(3, 1)).movedim(1, 3).unflatten(3, (-1, count, count + 1))
+        normal = blur(normal.flatten(3).movedim(3, 1)).movedim(1, 3).unflatten(3, (-1, count, count + 1))
         ridge = RIDGE * torch.eye(count, dtype=rough.dtype, device=rough.device)
         solution = torch.linalg.solve_ex(normal[..., :-1] + ridge, normal[..., -1:]).result.flatten(3)
         colours = functional.interpolate(solution.movedim(3, 1).contiguous(), scale_factor=CELL, mode="bilinear")

@@ -1,6 +1,6 @@
 """Models by name. Nothing here imports torch until a model is built."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -47,7 +47,7 @@ class ModelConfig:
         liif: Add a LIIF head, which makes a fixed-grid model continuous in space.
         inputs: What your own class's `forward` takes. `camera` is (measurement, camera); the others are the
             MST toolbox's conventions.
-        init: Weights to start from, or `pretrained`.
+        init: Weights to start from, or `pretrained`. They supply the `args` that are not given.
     """
 
     name: str = "specat"
@@ -76,6 +76,10 @@ class ModelConfig:
     def resolved(self) -> "ModelConfig":
         """With every default written out, so that a later change of defaults cannot alter a stored model."""
         return self if self.is_own else replace(self, args=asdict(self.settings()))
+
+    def completed_from(self, other: Mapping[str, Any]) -> "ModelConfig":
+        """With the args that it leaves out taken from another `model` section, if that is the same model's."""
+        return replace(self, args=other["args"] | self.args) if other["name"] == self.name else self
 
     @property
     def title(self) -> str:

@@ -115,6 +115,8 @@ class UnfoldingSettings:
     widths: tuple[int, ...] = (32, 48)
     # Spectral basis functions.
     rank: int = 8
+    # Groups into which each stage sorts the pixels, to average each group's colour widely; 0 is none.
+    materials: int = 0
     # Conjugate-gradient steps of the linear start.
     start_iterations: int = 10
     # Ablations: no correction from the measurement between stages; no features carried between them; for a
@@ -126,3 +128,4 @@ class UnfoldingSettings:
     def __post_init__(self) -> None:
         require_positive(self, "model.args.", "stages", "widths", "start_iterations")
         require_between(self, "model.args.", 2, 32, "rank")
+        require_between(self, "model.args.", 0, 64, "materials")

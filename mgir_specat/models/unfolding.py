@@ -14,6 +14,7 @@ from torch.nn import functional
 from ..optics.camera import Camera
 from .base import ContinuousReconstructor, full_precision, pad_to_multiple
 from .colour_fit import STENCILS, ColourFit
+from .colour_pool import pooled_colours
 from .gaussian import Prior, SubspaceCamera, basis_at, exposure, mix, smooth_spectra
 from .grid import Grid, band_indices, interpolate_pixels
 from .layers.basic import channels_last
@@ -27,6 +28,8 @@ CORRECTION_GAIN = 5.0
 START_FITS, MAX_LOG_TRUST = 2, 4.0
 # How sharply a stage may part the two sides of an edge.
 SIDE_GAIN = 8.0
+# The same for parting materials, and for taking their colours in place of a pixel's own.
+MATERIAL_GAIN, POOL_GAIN = 24.0, 8.0
 
 
 def _quiet(layer: nn.Conv2d, gain: float) -> nn.Conv2d:
@@ -86,10 +89,11 @@ class Unfolding(ContinuousReconstructor):
             self.register_buffer(name, values)
         self.register_buffer("stencil_weights", torch.ones(STENCILS))
         self.register_buffer("side_gain", torch.tensor(SIDE_GAIN))
-        # In: the state, its last correction and the context. Out: a change, and each pixel's trust.
-        self.stages = nn.ModuleList(
-            Refiner(2 * rank + min(MASK_CHANNELS, rank) + 1, rank + 1, settings.widths) for _ in range(settings.stages)
-        )
+        # In: the state, its last correction and the context. Out: a change, each pixel's trust, and for pooling,
+        # how much of it to take and each pixel's materials.
+        self.outputs = [rank, 1, min(settings.materials, 1), settings.materials]
+        inputs = 2 * rank + min(MASK_CHANNELS, rank) + 1
+        self.stages = nn.ModuleList(Refiner(inputs, sum(self.outputs), settings.widths) for _ in range(settings.stages))
         # For CASSI's data step: each stage's prior on its error, and a factor on the noise.
         self.log_priors = nn.Parameter(torch.stack(Prior.leftover(self.variance)).log().repeat(settings.stages, 1, 1))
         self.log_noise = nn.Parameter(torch.zeros(settings.stages))
@@ -120,8 +124,14 @@ class Unfolding(ContinuousReconstructor):
             output, features = stage(torch.cat(inputs, 1), memory)
             memory = features if settings.memory else memory
             with full_precision(measurement):
-                change, trust = output.to(state.dtype).split([len(unit), 1], 1)
+                change, trust, pooling, materials = output.to(state.dtype).split(self.outputs, 1)
                 state = torch.addcmul(state, change, unit)
+                # The outputs grow with the brightness, and the choices made from them should not.
+                scale = brightness.abs() + 0.2
+                if settings.materials:
+                    pooled = pooled_colours(state, (materials * (MATERIAL_GAIN / scale)).softmax(1))
+                    taken = (POOL_GAIN * pooling / scale - 1).sigmoid()
+                    state = torch.cat([state[:, :1], state[:, 1:].lerp(pooled, taken)], 1)
                 if not settings.data_steps:
                     continue
                 if fit is None:
@@ -132,7 +142,6 @@ class Unfolding(ContinuousReconstructor):
                     correction = functional.pad(fit.brightness_change(state), (0, 0, 0, 0, 0, len(unit) - 1))
                 else:
                     # The fit takes brightness from the measurement, so that channel is free to tell the sides.
-                    scale = brightness.abs() + 0.2
                     side = (self.side_gain * change[:, :1] / scale).tanh()
                     correction = fit(state, MAX_LOG_TRUST * (trust / scale).tanh(), side)
                 state = state + correction

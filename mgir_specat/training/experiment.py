@@ -1,7 +1,7 @@
 """From a config to its camera, scenes and model, with every check that can come before long work."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 import torch
 
@@ -82,7 +82,7 @@ def set_up(config: Config, resuming: bool) -> Experiment:
         find_for_scoring(name, reading, camera.size, config.train.scales[0], role) if name else []
         for role, name in scored.items()
     ]
-    model = _model(config, camera, bands, resuming)
+    config, model = _model(config, camera, bands, resuming)
 
     # The small sets first: a mistake in them should not wait for the large one.
     val, test = (store_scenes(scenes, camera.wavelengths, data.cache) for scenes in scoring)
@@ -94,11 +94,13 @@ def set_up(config: Config, resuming: bool) -> Experiment:
     return Experiment(config, camera, model, train, val, test)
 
 
-def _model(config: Config, camera: Camera, bands: Sequence[float], resuming: bool) -> Reconstructor:
+def _model(config: Config, camera: Camera, bands: Sequence[float], resuming: bool) -> tuple[Config, Reconstructor]:
     state, card, path = None, None, None
     if config.model.init and not resuming:
         path = weights_file(config.model.init, camera.kind)
         state, card = read_any_weights(path)
+        if card and not config.model.is_own:
+            config = replace(config, model=config.model.completed_from(card.model))
     torch.manual_seed(config.train.seed)
     model = build_model(config.model, bands)
     if state is not None and path is not None:
@@ -119,4 +121,4 @@ def _model(config: Config, camera: Camera, bands: Sequence[float], resuming: boo
             "This model is not shown the mask, so it cannot learn from crops of it. Make data.crop the "
             "mask's size, or set model.args.inputs to mask."
         )
-    return model
+    return config, model

@@ -53,13 +53,14 @@ def train(config: Config, out: str | Path) -> Results | None:
                 f"among {ranks.count} processes and {config.train.accumulate} passes (train.accumulate)."
             )
         try:
+            config = ranks.from_first(folder.completed(config) if ranks.is_first else config)
             if ranks.is_first:
                 folder.check_config(config)
             experiment = set_up(config, ranks.from_first(folder.state.exists() or folder.results.exists()))
             if ranks.is_first:
                 stack.enter_context(folder.locked())
                 # Again, for another run may have ended here meanwhile.
-                folder.check_config(config)
+                folder.check_config(experiment.config)
                 folder.check_fingerprints(experiment.fingerprints)
             if ranks.from_first(folder.results.exists()):
                 notes.warning(f"The run in {folder.path} is finished, and stays as it is.")

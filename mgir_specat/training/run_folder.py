@@ -6,6 +6,7 @@ import platform
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -70,6 +71,12 @@ class RunFolder:
     @property
     def has_work(self) -> bool:
         return any(file.exists() for file in (self.state, self.last, self.best, self.results))
+
+    def completed(self, config: Config) -> Config:
+        """With the args that `model.init` supplied at the run's start: that file may have changed or gone."""
+        if not (config.model.init and self.has_work and self.record.exists()) or config.model.is_own:
+            return config
+        return replace(config, model=config.model.completed_from(load_config(self.config).record()["model"]))
 
     def check_config(self, config: Config) -> None:
         """Refuse a folder that holds other work. One that failed before its first save holds none."""
