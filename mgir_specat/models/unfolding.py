@@ -69,7 +69,9 @@ class Refiner(nn.Module):
             levels.append(features := block(features.add_(memory[level], alpha=0.5) if memory else features))
         for level in reversed(range(len(self.up))):
             levels[level] = features = self.decoder[level](self.up[level](features).add_(levels[level]))
-        output = functional.pixel_shuffle(self.head(features).contiguous(), 2)
+        # The head and a pixel shuffle, in one quicker step.
+        kernel = self.head.weight.view(-1, 2, 2, features.shape[1]).movedim(3, 0)
+        output = functional.conv_transpose2d(features, kernel, stride=2).contiguous()
         return output[..., : images.shape[2], : images.shape[3]], levels
 
 
@@ -121,7 +123,7 @@ class Unfolding(ContinuousReconstructor):
             # Times the brightness, so that all inputs scale together.
             brightness = state[:, :1].detach()
             inputs = [state / unit, correction * (CORRECTION_GAIN / unit), context * brightness]
-            output, features = stage(torch.cat(inputs, 1), memory)
+            output, features = stage(torch.cat([part.movedim(1, 3) for part in inputs], 3).movedim(3, 1), memory)
             memory = features if settings.memory else memory
             with full_precision(measurement):
                 change, trust, pooling, materials = output.to(state.dtype).split(self.outputs, 1)

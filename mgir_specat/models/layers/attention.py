@@ -71,6 +71,19 @@ class TokenAttention(nn.Module):
         return pointwise(mixed.permute(0, 3, 1, 2), project, self.project.bias)
 
 
+class _Reordered(torch.autograd.Function):
+    """Rows in another order. The gradient is a gather too, where `index_select`'s would be a slower sum."""
+
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, order: Tensor, inverse: Tensor) -> Tensor:
+        ctx.save_for_backward(inverse)
+        return rows.index_select(0, order)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return gradient.index_select(0, *ctx.saved_tensors), None, None
+
+
 class WindowAttention(TokenAttention):
     """x + W-MSA(LN x), or SW-MSA with a `shift`. Shifted windows wrap round unmasked, as in SPECAT's release."""
 
@@ -81,16 +94,16 @@ class WindowAttention(TokenAttention):
     def forward(self, features: Tensor) -> Tensor:
         batch, width, rows, columns = features.shape
         size, shift = self.size, self.shift
-        pixels = features.permute(0, 2, 3, 1)
-        if shift:
-            pixels = pixels.roll((-shift, -shift), (1, 2))
-        tiles = pixels.reshape(batch, rows // size, size, columns // size, size, width).transpose(2, 3)
-        mixed = super().forward(tiles.reshape(batch, -1, size * size, width).permute(0, 3, 1, 2))
-        mixed = mixed.permute(0, 2, 3, 1).reshape(tiles.shape).transpose(2, 3)
-        pixels = (tiles.transpose(2, 3) + mixed).reshape(batch, rows, columns, width)
-        if shift:
-            pixels = pixels.roll((shift, shift), (1, 2))
-        return pixels.permute(0, 3, 1, 2)
+        # Shifting and tiling are one gather, of the runs of pixels that neither of them parts.
+        run = math.gcd(size, shift)
+        places = torch.arange(batch * rows * columns // run, device=features.device)
+        order = places.view(batch, rows, -1).roll((-shift, -shift // run), (1, 2))
+        order = order.view(batch, rows // size, size, -1, size // run).transpose(2, 3).flatten()
+        inverse = places.scatter(0, order, places)
+        runs = _Reordered.apply(features.movedim(1, 3).reshape(-1, run * width), order, inverse)
+        tokens = runs.view(batch, -1, size * size, width).movedim(3, 1)
+        runs = super().forward(tokens).add_(tokens).movedim(1, 3).reshape(runs.shape)
+        return _Reordered.apply(runs, inverse, order).view(batch, rows, columns, width).movedim(3, 1)
 
 
 class SpectralAttention(nn.Module):

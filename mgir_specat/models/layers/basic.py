@@ -88,12 +88,14 @@ class ChannelNorm(nn.LayerNorm):
     def standardised(self, images: Tensor, weight: Tensor | None = None, bias: Tensor | None = None) -> Tensor:
         # On so few channels the CPU's bfloat16 kernel takes three times as long as float32 and two casts.
         pixels = images.movedim(1, -1).to(self.weight.dtype)
+        # And without a weight it takes half as long again.
+        weight = torch.ones_like(self.weight) if weight is None else weight
         return functional.layer_norm(pixels, self.normalized_shape, weight, bias).to(images.dtype).movedim(-1, 1)
 
     def folded_into(self, layer: nn.Conv2d) -> tuple[Tensor, Tensor]:
         """The weight and bias with which the next 1x1 `layer` can take `standardised` images.
 
-        The norm's backward pass is several times quicker without a weight of its own.
+        The norm's backward pass is several times quicker with no weight to learn.
         """
         bias = (layer.weight.flatten(1) * self.bias).sum(1)
         return layer.weight * self.weight[:, None, None], bias if layer.bias is None else bias + layer.bias
