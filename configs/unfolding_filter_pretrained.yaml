@@ -1,5 +1,5 @@
 # Retrains the shipped filter-array weights. docs/model-card.md says what the scenes and the mask are.
-model: {name: unfolding, args: {start_iterations: 5}}
+model: {name: unfolding, args: {materials: 8, start_iterations: 5}}
 camera: {mask: data/masks/mask_3d.mat, wavelengths: benchmark}
 data:
   train: [data/cave_256/train, "generated:12"]
@@ -14,8 +14,8 @@ train:
   batch_size: 4
   loss: sample_rmse
   optimizer: muon
-  lr: 3e-3
-  weight_decay: 0.02
+  lr: 2e-3
+  weight_decay: 0.03
   schedule: linear
   warmup: 50
   clip: 0.05
