@@ -1,6 +1,8 @@
 """The `mgir-specat` command. Each subcommand is a module with `main(argv)` that parses and prints."""
 
+import ctypes
 import logging
+import platform
 import sys
 from importlib import import_module, metadata
 
@@ -20,6 +22,9 @@ SUBCOMMANDS = {
     "bench": "count and time a model",
 }
 
+# From glibc's malloc.h.
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+
 
 class _OnlyOnce(logging.Filter):
     """The same note for each of a hundred scenes says nothing new."""
@@ -33,6 +38,14 @@ class _OnlyOnce(logging.Filter):
         return new
 
 
+def _reuse_freed_memory() -> None:
+    """glibc gives a freed feature map back to the system, and the next layer then waits for fresh pages."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(M_MMAP_THRESHOLD, 32 * 2**20)
+        mallopt(M_TRIM_THRESHOLD, 256 * 2**20)
+
+
 def _usage() -> str:
     rows = "\n".join(f"  {name:<12} {summary}" for name, summary in SUBCOMMANDS.items())
     return f"usage: mgir-specat COMMAND [options]\n\n{rows}\n\n`mgir-specat COMMAND --help` lists the options."
@@ -44,6 +57,7 @@ def main(argv: list[str] | None = None) -> None:
     if name in ("-h", "--help", "--version"):
         print(metadata.version("mgir-specat") if name == "--version" else _usage())
         return
+    _reuse_freed_memory()
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(logging.Formatter("note: %(message)s"))
     handler.addFilter(_OnlyOnce())
