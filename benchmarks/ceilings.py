@@ -1,7 +1,10 @@
 """How much of what the machine can do a piece of work uses."""
 
+import re
+import timeit
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,6 +14,9 @@ from torch.utils._pytree import tree_leaves
 
 from mgir_specat.evaluation.cost import count_macs, time_in_turns
 from mgir_specat.models.layers.basic import CACHE_ELEMENTS, ExtraWork
+
+# Forward or backward.
+ARITHMETIC = re.compile("convolution|mm$|attention|softmax|gelu|layer_norm")
 
 
 def matrix_ceiling(device: torch.device, dtype: torch.dtype) -> float:
@@ -85,3 +91,23 @@ def kernel_floors(forward: Callable[[], object], ceiling: float) -> tuple[float,
     products = (count_macs(forward) - work["depthwise"]) / ceiling + work["depthwise"] * depthwise / 9
     gelus, norms = work["gelu"], work["native_layer_norm"] * norm
     return products + gelus * gelu + norms, 3 * products + gelus * (gelu + gelu_back) + 2 * norms
+
+
+class _KernelTimes(TorchDispatchMode):
+    """Adds up the best of three immediate repeats of each arithmetic kernel, so with caches and pages warm."""
+
+    seconds = 0.0
+
+    def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        run = partial(operation, *args, **(kwargs or {}))
+        is_recomputed = torch.is_grad_enabled() and torch._C._current_graph_task_id() != -1
+        if ARITHMETIC.search(operation.overloadpacket.__name__) and not is_recomputed:
+            self.seconds += min(timeit.repeat(run, number=1, repeat=3))
+        return run()
+
+
+def kernel_seconds(run: Callable[[], object]) -> float:
+    """One call's seconds on the CPU, if all but torch's arithmetic kernels, at the sizes called, were free."""
+    with _KernelTimes() as times:
+        run()
+    return times.seconds

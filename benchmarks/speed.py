@@ -34,7 +34,7 @@ from mgir_specat.training.config import TrainConfig, load_config
 from mgir_specat.training.ranks import Ranks
 from mgir_specat.training.stepper import Stepper
 
-from .ceilings import bytes_moved, kernel_floors, matrix_ceiling, memory_ceiling
+from .ceilings import bytes_moved, kernel_floors, kernel_seconds, matrix_ceiling, memory_ceiling
 from .peers import Peers, running_on
 
 Work = Callable[[], object]
@@ -103,14 +103,15 @@ class Table:
         macs = count_macs(ours[0])
         floors = {"float32": kernel_floors(ours[0], self.matrix["float32"])} if self.device.type == "cpu" else {}
 
-        def floor(precision: str, which: int) -> str:
-            return f"; floor {floors[precision][which] * 1e3:.0f} ms" if precision in floors else ""
+        def bounds(precision: str, run: Work, which: int) -> str:
+            if precision not in floors:
+                return ""
+            return f"; kernels {kernel_seconds(run) * 1e3:.0f} ms, floor {floors[precision][which] * 1e3:.0f} ms"
 
         def shares(precision: str, run: Work, seconds: float) -> str:
             matrix, memory = macs / self.matrix[precision], bytes_moved(run) / self.memory
-            return f"{matrix / seconds:.0%} of the matrix ceiling, {memory / seconds:.0%} of memory's" + floor(
-                precision, 0
-            )
+            used = f"{matrix / seconds:.0%} of the matrix ceiling, {memory / seconds:.0%} of memory's"
+            return used + bounds(precision, run, 0)
 
         self._by_precision(f"{title} forward", theirs, ours, shares)
         if floors and hasattr(model, "memo"):
@@ -119,12 +120,11 @@ class Table:
         theirs = [self.their_step(peer, inputs, batch, precision) for precision in self.precisions]
         ours = [self.our_step(name, batch, precision=precision) for precision in self.precisions]
         their_peak = peak_bytes(theirs[0]) / 2**20
-        self._by_precision(
-            f"{title} training step",
-            theirs,
-            ours,
-            lambda kind, run, _: f"peak {peak_bytes(run) / 2**20:.0f} MiB against {their_peak:.0f}" + floor(kind, 1),
-        )
+
+        def peaks(precision: str, run: Work, _: float) -> str:
+            return f"peak {peak_bytes(run) / 2**20:.0f} MiB against {their_peak:.0f}" + bounds(precision, run, 1)
+
+        self._by_precision(f"{title} training step", theirs, ours, peaks)
 
     def _by_precision(
         self, work: str, theirs: list[Work], ours: list[Work], remark: Callable[[str, Work, float], str]
