@@ -78,7 +78,7 @@ class Refiner(nn.Module):
 class Unfolding(ContinuousReconstructor):
     any_mask = True
     skips_parameters = True
-    bytes_per_pixel = 1024
+    bytes_per_pixel = 1152
     table: Tensor
     variance: Tensor
     stencil_weights: Tensor
