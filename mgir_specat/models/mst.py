@@ -10,7 +10,7 @@ from ..optics.camera import Camera
 from .base import Reconstructor, cropped, pad_to_multiple, spread_input
 from .grid import constant
 from .layers.attention import SpectralAttention
-from .layers.basic import Depthwise, FeedForward, Pointwise, channels_last
+from .layers.basic import Depthwise, FeedForward, Pointwise, channels_last, pointwise
 from .layers.memo import CameraMemo
 from .layers.unet import AttentionUNet
 from .settings import MstPlusPlusSettings, MstSettings
@@ -29,16 +29,22 @@ class MaskGuidance(nn.Module):
     def forward(self, shifted_mask: Tensor, shifts: Tensor, columns: int) -> Tensor:
         """`shifts` and `columns` are the top level's."""
         mask, columns = self.embed(shifted_mask), columns // 2**self.level
-        guide = torch.addcmul(mask, mask, self.spread(self.mix(mask)).sigmoid_())
+        # Taken straight from the camera's mask, the second layer has no gradient to pass back.
+        mix = self.mix.weight.flatten(1)
+        weight, bias = mix @ self.embed.weight.flatten(1), torch.addmv(self.mix.bias, mix, self.embed.bias)
+        mixed = pointwise(shifted_mask, weight[:, :, None, None], bias)
+        guide = torch.addcmul(mask, mask, self.spread(mixed).sigmoid_())
         if guide.shape[3] == columns:
             return guide
         # A level down, each band is two channels and each column is two.
-        position = torch.arange(mask.shape[1], device=shifts.device) / 2**self.level
+        channel = torch.arange(mask.shape[1], device=shifts.device)
+        position = channel / 2**self.level
         band = position.long()
         shift = shifts[band].lerp(shifts[(band + 1).clamp_max(len(shifts) - 1)], position.frac())
         source = torch.arange(columns, device=shifts.device)[:, None] + (shift / 2**self.level).long()
-        index = source.expand(len(guide), guide.shape[2], -1, -1)
-        return guide.permute(0, 2, 3, 1).gather(2, index).permute(0, 3, 1, 2)
+        # Along a last axis, a CPU gathers four times as fast.
+        rows, index = guide.movedim(1, 3).flatten(2), (source * len(channel) + channel).flatten()
+        return rows.gather(2, index.expand(*rows.shape[:2], -1)).unflatten(2, source.shape).movedim(3, 1)
 
 
 class SpectralBlock(nn.Module):

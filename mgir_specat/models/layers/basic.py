@@ -1,5 +1,6 @@
 """Convolutions, norms and the convolutional feed-forward layer."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import chain, pairwise
@@ -51,6 +52,8 @@ def in_strips(layer: Callable[[Tensor], Tensor], images: Tensor, growth: int, ha
     is_small = (4 if images.requires_grad else 2) * rows > height
     if is_small or not works_in_pieces(images) or (halo and not ExtraWork.allowed):
         return layer(images)
+    # Even strips, so that the last is no sliver.
+    rows = math.ceil(height / round(height / rows))
 
     def run(pixels: Tensor) -> Tensor:
         return layer(channels_last(pixels[None].movedim(3, 1))).movedim(1, 3).squeeze(0)
@@ -137,13 +140,24 @@ class _WideDepthwise(torch.autograd.Function):
         by_images = None
         if ctx.needs_input_grad[0]:
             by_images = functional.conv2d(gradient, weight.flip(2, 3), padding=2, groups=channels)
-        padded = functional.pad(images, (2, 2))
-        left, right = (
-            conv2d_weight(half, (channels, 1, 5, 3), gradient, padding=(2, 0), groups=channels)
-            for half in (channels_last(padded[..., :-2]), channels_last(padded[..., 2:]))
-        )
-        by_bias = gradient.sum((0, 2, 3)) if ctx.needs_input_grad[2] else None
-        return by_images, torch.cat([left, right[..., 1:]], 3), by_bias
+        inner = _three_columns(images, gradient)
+        # With each two pixels seen as one, a neighbour is two columns away.
+        outer = _three_columns(_paired(images), _paired(gradient)).unflatten(0, (2, channels)).sum(0)
+        # Whole rows first: a sum that leaves so few channels is five times as slow.
+        by_bias = gradient.movedim(1, 3).sum((0, 1)).sum(0) if ctx.needs_input_grad[2] else None
+        return by_images, torch.cat([outer[..., :1], inner, outer[..., 2:]], 3), by_bias
+
+
+def _three_columns(images: Tensor, gradient: Tensor) -> Tensor:
+    channels = images.shape[1]
+    return conv2d_weight(images, (channels, 1, 5, 3), gradient, padding=(2, 1), groups=channels)
+
+
+def _paired(images: Tensor) -> Tensor:
+    pixels = images.movedim(1, 3)
+    if pixels.shape[2] % 2:
+        pixels = functional.pad(pixels, (0, 0, 0, 1))
+    return pixels.unflatten(2, (-1, 2)).flatten(3).movedim(3, 1)
 
 
 class Depthwise(nn.Conv2d):
