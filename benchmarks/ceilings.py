@@ -13,7 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from mgir_specat.evaluation.cost import count_macs, time_in_turns
-from mgir_specat.models.layers.basic import CACHE_ELEMENTS, ExtraWork
+from mgir_specat.models.layers.pieces import CACHE_ELEMENTS, ExtraWork
 
 # Forward or backward.
 ARITHMETIC = re.compile("convolution|mm$|attention|softmax|gelu|layer_norm")

@@ -22,7 +22,7 @@ from mgir_specat.models.classical import TotalVariation
 from mgir_specat.models.colour_fit import ColourFit
 from mgir_specat.models.colour_pool import pooled_colours
 from mgir_specat.models.gaussian import Prior, SubspaceCamera, basis_at, smooth_spectra
-from mgir_specat.models.layers import basic
+from mgir_specat.models.layers import attention, pieces
 from mgir_specat.models.registry import MODELS, SOLVERS, ModelConfig, build_model
 
 KINDS = ["cassi", "filter"]
@@ -102,10 +102,12 @@ def test_strips_and_the_cpus_own_kernels_change_no_output_or_gradient(name, monk
         with torch.no_grad():
             return output, model(measurement, camera), torch.cat([p.grad.flatten() for p in model.parameters()])
 
-    monkeypatch.setattr(basic, "CACHE_ELEMENTS", 2000)
+    monkeypatch.setattr(pieces, "CACHE_ELEMENTS", 2000)
+    monkeypatch.setattr(pieces, "KEPT_ELEMENTS", 20_000)
     in_pieces = run()
     # The path that a GPU takes.
     monkeypatch.setattr(torch.compiler, "is_compiling", lambda: True)
+    monkeypatch.setattr(attention, "MOST_GROUPS", 7)
     for found, expected in zip(in_pieces, run(), strict=True):
         assert relative_error(found, expected) < 1e-5
 
@@ -279,7 +281,7 @@ def test_strips_add_nothing_to_the_count(monkeypatch):
     model, camera = small_model("specat"), small_camera("filter", (64, 16))
     run = partial(model, camera(scenes_for(camera)), camera)
     whole = count_macs(run)
-    monkeypatch.setattr(basic, "CACHE_ELEMENTS", 1)
+    monkeypatch.setattr(pieces, "CACHE_ELEMENTS", 1)
     assert count_macs(run) == whole
 
 

@@ -13,7 +13,7 @@ from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import FlopCounterMode, sdpa_flop_count
 
 from ..devices import synchronise
-from ..models.layers.basic import ExtraWork
+from ..models.layers.pieces import ExtraWork
 
 
 def _fused_attention(query: Sequence[int], key: Sequence[int], value: Sequence[int], *_: Any, **__: Any) -> int:

@@ -10,8 +10,9 @@ from ..optics.camera import Camera
 from .base import Reconstructor, cropped, pad_to_multiple, spread_input
 from .grid import constant
 from .layers.attention import SpectralAttention
-from .layers.basic import Depthwise, FeedForward, Pointwise, channels_last, pointwise
+from .layers.basic import Depthwise, FeedForward, Pointwise, pointwise
 from .layers.memo import CameraMemo
+from .layers.pieces import channels_last
 from .layers.unet import AttentionUNet
 from .settings import MstPlusPlusSettings, MstSettings
 
@@ -54,7 +55,7 @@ class SpectralBlock(nn.Module):
         super().__init__()
         self.guidance = MaskGuidance(width, level) if guided else None
         self.spectral = SpectralAttention(width, heads=2**level)
-        self.feed_forward = FeedForward(width)
+        self.feed_forward = FeedForward(width, saves_memory=False)
 
     def guide(self, mask: Tensor, shifts: Tensor, columns: int) -> Tensor:
         assert self.guidance is not None

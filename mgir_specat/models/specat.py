@@ -9,8 +9,9 @@ from ..errors import InputError
 from ..optics.camera import Camera
 from .base import Reconstructor, cropped, pad_to_multiple, spread_input
 from .layers.attention import SpectralAttention, WindowAttention
-from .layers.basic import Depthwise, FeedForward, Pointwise, channels_last
+from .layers.basic import Depthwise, FeedForward, Pointwise
 from .layers.memo import CameraMemo
+from .layers.pieces import channels_last
 from .layers.unet import AttentionUNet
 from .settings import SpecatSettings
 

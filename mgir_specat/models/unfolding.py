@@ -17,7 +17,7 @@ from .colour_fit import STENCILS, ColourFit
 from .colour_pool import pooled_colours
 from .gaussian import Prior, SubspaceCamera, basis_at, exposure, mix, smooth_spectra
 from .grid import Grid, band_indices, interpolate_pixels
-from .layers.basic import channels_last
+from .layers.pieces import channels_last
 from .settings import UnfoldingSettings
 
 # Coefficient images of the mask that the U-Nets are shown.

@@ -9,7 +9,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..base import full_precision
-from .basic import ChannelNorm, Depthwise, ExtraWork, Gelu, Pointwise, in_strips, pointwise, works_in_pieces
+from .basic import ChannelNorm, Depthwise, Gelu, Pointwise, pointwise
+from .pieces import ExtraWork, in_strips, works_in_pieces
+
+# Past this many, torch's fused CUDA kernel fails to give the bias a gradient.
+MOST_GROUPS = 2**16 - 1
 
 
 def relative_positions(window: Sequence[int]) -> Tensor:
@@ -64,11 +68,17 @@ class TokenAttention(nn.Module):
             query, key, value = packed.contiguous()
             mixed = ((query * scale) @ key.mT).add_(bias.to(query.dtype)).softmax(-1) @ value
         else:
-            query, key, value = packed
-            bias = None if bias is None else bias.to(query.dtype)
-            mixed = functional.scaled_dot_product_attention(query, key, value, bias, scale=scale)
+            mixed = _fused_attention(packed, None if bias is None else bias.to(packed.dtype), scale)
         mixed = mixed.transpose(1, 2).reshape(batch, groups, length, -1)
         return pointwise(mixed.permute(0, 3, 1, 2), project, self.project.bias)
+
+
+def _fused_attention(packed: Tensor, bias: Tensor | None, scale: float) -> Tensor:
+    """`packed` is (3, groups, heads, tokens, C): queries, keys and values."""
+    if packed.shape[1] > MOST_GROUPS:
+        return torch.cat([_fused_attention(part, bias, scale) for part in packed.split(MOST_GROUPS, 1)])
+    query, key, value = packed
+    return functional.scaled_dot_product_attention(query, key, value, bias, scale=scale)
 
 
 class _Reordered(torch.autograd.Function):

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ...optics.camera import Camera
-from .basic import ExtraWork, works_in_pieces
+from .pieces import ExtraWork, works_in_pieces
 
 # Past this, keeping every block's maps would take hundreds of megabytes.
 MOST_VOXELS = 2**22

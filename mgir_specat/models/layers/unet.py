@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..base import working_dtype
-from .basic import channels_last, pointwise
+from .basic import pointwise
+from .pieces import channels_last
 
 
 class Merge(nn.Module):
@@ -21,10 +22,12 @@ class Merge(nn.Module):
 
     def forward(self, coarse: Tensor, skip: Tensor) -> Tensor:
         from_coarse, from_skip = self.fuse.weight.chunk(2, 1)
-        weight = torch.einsum("imhw,om->iohw", self.up.weight, from_coarse.flatten(1))
+        weight = torch.einsum("imhw,om->hwoi", self.up.weight, from_coarse.flatten(1)).flatten(0, 2)
         assert self.up.bias is not None
-        upsampled = functional.conv_transpose2d(coarse, weight, from_coarse.flatten(1) @ self.up.bias, 2)
-        return upsampled.add_(pointwise(skip, from_skip))
+        # Each coarse pixel gives two rows of two fine ones; as a 1x1 convolution, its gradient is quicker.
+        blocks = pointwise(coarse, weight[:, :, None, None]).movedim(1, 3).unflatten(3, (2, -1)).transpose(2, 3)
+        fine = pointwise(skip, from_skip, from_coarse.flatten(1) @ self.up.bias).movedim(1, 3)
+        return (fine.reshape(blocks.shape) + blocks).reshape(fine.shape).movedim(3, 1)
 
 
 class AttentionUNet(nn.Module):

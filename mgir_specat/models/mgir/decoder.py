@@ -18,7 +18,7 @@ from torch import Tensor, nn
 
 from ..base import full_precision
 from ..grid import neighbours
-from ..layers.basic import works_in_pieces
+from ..layers.pieces import works_in_pieces
 from ..settings import MgirSettings
 from .encoder import STRIDES
 

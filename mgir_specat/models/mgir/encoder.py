@@ -11,7 +11,8 @@ from torch.nn import functional
 
 from ...errors import InputError
 from ..layers.attention import TokenAttention
-from ..layers.basic import ChannelNorm, Depthwise, Gelu, Pointwise, in_strips
+from ..layers.basic import ChannelNorm, Depthwise, Gelu, Pointwise
+from ..layers.pieces import in_strips
 from ..settings import MgirSettings
 
 # Of each stage, in (bands, H, W).
