@@ -1,5 +1,7 @@
 """Convolutions, norms and the convolutional feed-forward layer."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -42,9 +44,31 @@ class Gelu(nn.Module):
         return functional.gelu(images)
 
 
+class _BiasGradient(torch.autograd.Function):
+    """Gives a bias that `images` already hold its gradient, in a third of the time that oneDNN takes."""
+
+    @staticmethod
+    def forward(ctx: Any, images: Tensor, bias: Tensor) -> Tensor:
+        ctx.mark_dirty(images)
+        return images
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        # Whole rows first: a sum straight to so few channels is five times as slow.
+        return gradient, gradient.movedim(1, 3).sum((0, 1)).sum(0)
+
+
+def _with_bias(convolve: Callable[[Tensor | None], Tensor], bias: Tensor | None) -> Tensor:
+    if bias is None or not (bias.requires_grad and torch.is_grad_enabled()):
+        return convolve(bias)
+    return _BiasGradient.apply(convolve(bias.detach()), bias)
+
+
 def pointwise(images: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """A 1x1 convolution. Dilation changes nothing in one, but sends it to oneDNN even on a single thread."""
-    return functional.conv2d(images, weight, bias, dilation=2 if works_in_pieces(images) else 1)
+    if not works_in_pieces(images):
+        return functional.conv2d(images, weight, bias)
+    return _with_bias(partial(functional.conv2d, images, weight, dilation=2), bias)
 
 
 class Pointwise(nn.Conv2d):
@@ -64,7 +88,7 @@ class _WideDepthwise(torch.autograd.Function):
         return functional.conv2d(images, weight, bias, padding=2, groups=len(weight))
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, Tensor | None]:
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, None]:
         images, weight = (saved.to(gradient.dtype) for saved in ctx.saved_tensors)
         channels, gradient = len(weight), channels_last(gradient)
         by_images = None
@@ -73,9 +97,7 @@ class _WideDepthwise(torch.autograd.Function):
         inner = _three_columns(images, gradient)
         # With each two pixels seen as one, a neighbour is two columns away.
         outer = _three_columns(_paired(images), _paired(gradient)).unflatten(0, (2, channels)).sum(0)
-        # Whole rows first: a sum that leaves so few channels is five times as slow.
-        by_bias = gradient.movedim(1, 3).sum((0, 1)).sum(0) if ctx.needs_input_grad[2] else None
-        return by_images, torch.cat([outer[..., :1], inner, outer[..., 2:]], 3), by_bias
+        return by_images, torch.cat([outer[..., :1], inner, outer[..., 2:]], 3), None
 
 
 def _three_columns(images: Tensor, gradient: Tensor) -> Tensor:
@@ -98,7 +120,7 @@ class Depthwise(nn.Conv2d):
 
     def forward(self, images: Tensor) -> Tensor:
         if self.kernel_size == (5, 5) and works_in_pieces(images) and torch.is_grad_enabled():
-            return _WideDepthwise.apply(images, self.weight, self.bias)
+            return _with_bias(partial(_WideDepthwise.apply, images, self.weight), self.bias)
         return super().forward(images)
 
 
