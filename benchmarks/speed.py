@@ -2,7 +2,8 @@
 
     python -m benchmarks.speed --specat CHECKOUT --mst CHECKOUT
 
-With a GPU it first runs the CUDA tests, and then times the networks there at batch 2.
+With a GPU it first runs the CUDA tests, and then times the networks there at batch 2. Compiling takes
+minutes, so that part runs only with `--only compiled`.
 """
 
 import argparse
@@ -142,7 +143,7 @@ class Table:
         theirs = self.their_step(peer, self.peers.inputs("specat", batch.measurement, batch.camera), batch, "float32")
         for option in ("compile", "cuda_graphs") if self.device.type == "cuda" else ("compile",):
             ours = self.our_step("specat", batch, **{option: True})
-            self.pair(f"SPECAT training step, `train.{option}`", theirs, ours, self.rounds)
+            self.pair(f"SPECAT training step, {self.precisions[-1]}, `train.{option}`", theirs, ours, self.rounds)
 
     def unfolding(self) -> None:
         peer, model = self.peers.network("specat").to(self.device), ms.load_model("pretrained").to(self.device)
@@ -202,12 +203,14 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     device = choose_device()
-    if device.type == "cuda":
-        subprocess.run([sys.executable, "-m", "pytest", "-q", "tests/test_cuda.py"], check=True)
+    # A failed test does not cost the table, but sets the exit status.
+    tests = [sys.executable, "-m", "pytest", "-q", "tests/test_cuda.py"]
+    status = subprocess.call(tests) if device.type == "cuda" else 0
     with running_on(device):
         table = Table(Peers(options.specat, options.mst), device, options.rounds)
-        for part in options.only or (PARTS if device.type == "cuda" else PARTS[:-1]):
+        for part in options.only or PARTS[:-1]:
             getattr(table, part, partial(table.network, part))()
+    sys.exit(status)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,8 @@
 
 import os
 import platform
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -36,9 +37,18 @@ def autocast(device: torch.device, precision: str) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=mixed)
 
 
-def true_float32() -> AbstractContextManager:
+@contextmanager
+def true_float32() -> Iterator[None]:
     """By default cuDNN rounds float32 convolutions to TF32's 10 bits, which would change a score's digits."""
-    return torch.backends.cudnn.flags(enabled=torch.backends.cudnn.enabled, allow_tf32=False)
+    cudnn = torch.backends.cudnn
+    # Where the newer switch exists, the older one raises once a caller has used the newer.
+    owner, key, off = (cudnn.conv, "fp32_precision", "ieee") if hasattr(cudnn, "conv") else (cudnn, "allow_tf32", False)
+    before = getattr(owner, key)
+    setattr(owner, key, off)
+    try:
+        yield
+    finally:
+        setattr(owner, key, before)
 
 
 def synchronise(device: torch.device) -> None:

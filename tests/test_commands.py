@@ -100,6 +100,13 @@ def test_a_fixed_mask_model_refuses_another_mask(runs, cli, refused):
     assert "mean" in cli(*command, "--any-mask").out
 
 
+def test_running_out_of_memory_ends_in_advice(refused, monkeypatch):
+    monkeypatch.setattr(ms.Camera, "checked", lambda *_: torch.empty(2**60))
+    assert "--device cpu" in refused(
+        "eval", "--model", "linear", "--scenes", "generated:1:24", "--camera.mask", "random"
+    )
+
+
 def test_eval_never_overwrites_and_crops_with_a_note(runs, cli, refused, tmp_path):
     command = ("eval", "--model", runs / "specat", "--scenes", "generated:1:30x20", "--out", tmp_path)
     assert "cropped to its top-left 24x20" in cli(*command).err

@@ -21,7 +21,9 @@ ON_GPU = {"device": "cuda", "precision": "auto"}
 @pytest.mark.parametrize("name", [*TRAINABLE, *SOLVERS, "pretrained"])
 @torch.no_grad()
 def test_outputs_match_the_cpus(name, kind):
-    model, camera = small_model(name) if name in TRAINABLE else ms.load_model(name), small_camera(kind)
+    # On so small a frame, more conjugate-gradient steps than this magnify rounding errors.
+    args = {"iterations": 6} if name == "linear" else None
+    model, camera = small_model(name) if name in TRAINABLE else ms.load_model(name, args=args), small_camera(kind)
     measurement = camera(scenes_for(camera, 2))
     expected = model(measurement, camera)
     with true_float32():

@@ -1,3 +1,5 @@
+from functools import partial
+
 import literal_mgir
 import pytest
 import torch
@@ -5,7 +7,7 @@ from helpers import BANDS, SMALL_MGIR, relative_error, scenes_for, small_camera,
 from torch.nn import functional
 
 import mgir_specat as ms
-from mgir_specat.evaluation.cost import count_parameters
+from mgir_specat.evaluation.cost import count_parameters, peak_bytes
 from mgir_specat.models.mgir.decoder import Decoder
 from mgir_specat.models.mgir.encoder import Block, PatchEmbedding
 from mgir_specat.models.registry import ModelConfig, build_model
@@ -24,6 +26,7 @@ DECODERS = [
 SHAPES = [(5, 9, 13), (3, 5, 7), (3, 3, 4), (3, 2, 2)]
 QUERIES = {
     "on the grid": [torch.arange(float(length)) for length in SHAPES[0]],
+    "one band": [torch.tensor([2.75]), torch.arange(9.0), torch.arange(13.0)],
     "off it, to the borders": [
         torch.tensor([0, 0.3, 2.75, 4]),
         torch.tensor([-0.5, -0.1, 3.4, 8.49]),
@@ -54,6 +57,13 @@ def test_chunking_changes_nothing(chunk):
     decoder, codes = decoder_and_codes({})
     positions = QUERIES["on the grid"]
     assert relative_error(decoder(codes, positions, chunk), decoder(codes, positions, 10**6)) < 1e-6
+
+
+@torch.no_grad()
+def test_memory_for_one_band_does_not_grow_with_the_cameras_bands():
+    decoder, positions = Decoder(MgirSettings(heads=1)), [torch.tensor([1.5]), *torch.linspace(0, 7, 64).expand(2, -1)]
+    few, many = (peak_bytes(partial(decoder, [torch.rand(1, 16, bands, 8, 8)], positions)) for bands in (4, 32))
+    assert many < 1.1 * few
 
 
 @pytest.mark.parametrize("separable", [True, False])

@@ -5,8 +5,9 @@ import logging
 import platform
 import sys
 from importlib import import_module, metadata
+from typing import NoReturn
 
-from ..errors import InputError, notes
+from ..errors import InputError, is_out_of_memory, notes
 
 SUBCOMMANDS = {
     "train": "train a model from a YAML config, or continue its run",
@@ -51,6 +52,11 @@ def _usage() -> str:
     return f"usage: mgir-specat COMMAND [options]\n\n{rows}\n\n`mgir-specat COMMAND --help` lists the options."
 
 
+def _refuse(reason: object) -> NoReturn:
+    print(f"error: {reason}", file=sys.stderr)
+    raise SystemExit(2) from None
+
+
 def main(argv: list[str] | None = None) -> None:
     """Run a subcommand. A user's mistake ends with one message and exit status 2."""
     name, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
@@ -67,8 +73,11 @@ def main(argv: list[str] | None = None) -> None:
             raise InputError(f"There is no command {name!r}. Choose from: {', '.join(SUBCOMMANDS)}.")
         import_module(f"{__name__}.{name}").main(arguments)
     except (InputError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        raise SystemExit(2) from None
+        _refuse(error)
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+        _refuse("Out of memory. On a GPU, free some or give --device cpu. In `reconstruct`, lower --tile-rows.")
     except KeyboardInterrupt:
         raise SystemExit(130) from None
     finally:

@@ -97,7 +97,8 @@ def evaluate(
             seen = scene.load(camera.wavelengths).cube.values[:, : size[0], : size[1]]
         small = shrink(torch.from_numpy(seen)[None].to(device), part.size)
         shots = _measure(small, part, wavelengths, sampling.spectral)
-        shots = add_noise(shots, part.bands, noise, hash((seed, index)))
+        # Drawn on the CPU, since a GPU draws other noise from the same seed.
+        shots = add_noise(shots.cpu(), part.bands, noise, hash((seed, index))).to(device)
         if sampling.spectral == "remeasure" and len(wavelengths) > camera.bands:
             part = replace(part, integrated=wavelengths)
         run = partial(_recover, model, shots, part, wavelengths, size, sampling)

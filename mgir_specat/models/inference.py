@@ -31,12 +31,12 @@ def reconstruct(
     interpolated: bool = False,
     tile_rows: int | None = None,
 ) -> Tensor:
-    """(B, H, W + span) to (B, bands, H, W), or to `wavelengths` and `size`, with any model.
+    """(B, H, W + span) to (B, bands, H, W), or to `wavelengths` and `size`, with any model, on the camera's device.
 
     `interpolated` reaches those by plain interpolation, even where the model is continuous. Large frames go
     in tiles of whole rows: light is dispersed along a row, so each tile is a complete measurement.
     """
-    measurement = camera.checked(measurement)
+    measurement = camera.checked(measurement).to(camera.mask.device)
     grid = Grid.over(camera, wavelengths, size)
     height, width = camera.size
 

@@ -32,7 +32,7 @@ class MaskGuidance(nn.Module):
         mask, columns = self.embed(shifted_mask), columns // 2**self.level
         # Taken straight from the camera's mask, the second layer has no gradient to pass back.
         mix = self.mix.weight.flatten(1)
-        weight, bias = mix @ self.embed.weight.flatten(1), torch.addmv(self.mix.bias, mix, self.embed.bias)
+        weight, bias = mix @ self.embed.weight.flatten(1), (mix * self.embed.bias).sum(1) + self.mix.bias
         mixed = pointwise(shifted_mask, weight[:, :, None, None], bias)
         guide = torch.addcmul(mask, mask, self.spread(mixed).sigmoid_())
         if guide.shape[3] == columns:

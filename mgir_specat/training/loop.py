@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from ..devices import choose_device, describe_device
-from ..errors import InputError, notes
+from ..errors import InputError, is_out_of_memory, notes
 from ..evaluation.evaluate import Sampling, evaluate
 from ..evaluation.results import Results
 from ..models.weights import read_weights, save_weights
@@ -75,7 +75,7 @@ def train(config: Config, out: str | Path) -> Results | None:
 def _advice(error: Exception) -> str | None:
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return f"The disk is full ({error}). Free some space, or move data.cache, and run the same command."
-    if isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in str(error):
+    if is_out_of_memory(error):
         return (
             "Out of memory. Raise train.accumulate, which continues the same run in smaller passes, or start "
             "a new run with a smaller data.crop."

@@ -111,7 +111,7 @@ class Decoder(nn.Module):
 
         `tile` is the grid's: coordinates run over the whole frame.
         """
-        codes = [volume.contiguous() for volume in codes[: self.levels]]
+        codes = list(codes[: self.levels])
         axes = [
             [self._axis(positions[axis], level, axis, volume.shape[2 + axis]) for axis in range(3)]
             for level, volume in enumerate(codes)
@@ -119,6 +119,8 @@ class Decoder(nn.Module):
         coordinates = [2 * (p + 0.5) / n - 1 for p, n in zip(positions, codes[0].shape[2:], strict=True)]
         if tile is not None:
             coordinates[1] = 2 * (positions[1] + tile[0] + 0.5) / tile[1] - 1
+        for level, volume in enumerate(codes):
+            codes[level], axes[level][0] = _needed_bands(volume, axes[level][0])
         bands, rows, columns = map(len, positions)
         if chunk is None:
             # In training every chunk's intermediates are kept anyway.
@@ -191,6 +193,16 @@ class Decoder(nn.Module):
         hidden = _linear(from_code, code, self.first.bias).add_(band).add_(row + column).relu_()
         hidden = _linear(self.second.weight, hidden, self.second.bias).relu_()
         return _linear(self.last.weight, hidden, self.last.bias)[:, 0]
+
+
+def _needed_bands(volume: Tensor, bands: Axis) -> tuple[Tensor, Axis]:
+    """Only the cells round the queried bands, where those are few, so that the work follows the output's size."""
+    count = len(bands.below)
+    if 2 * count >= volume.shape[2]:
+        return volume.contiguous(), bands
+    places = torch.arange(count, device=volume.device)
+    cells = volume.index_select(2, torch.cat([bands.below, bands.above]))
+    return cells.contiguous(), bands._replace(below=places, above=places + count)
 
 
 def _between_bands(volume: Tensor, bands: Axis) -> Tensor:
