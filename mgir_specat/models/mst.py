@@ -31,6 +31,7 @@ class MaskGuidance(nn.Module):
         """`shifts` and `columns` are the top level's."""
         mask, columns = self.embed(shifted_mask), columns // 2**self.level
         # Taken straight from the camera's mask, the second layer has no gradient to pass back.
+        assert self.embed.bias is not None and self.mix.bias is not None
         mix = self.mix.weight.flatten(1)
         weight, bias = mix @ self.embed.weight.flatten(1), (mix * self.embed.bias).sum(1) + self.mix.bias
         mixed = pointwise(shifted_mask, weight[:, :, None, None], bias)

@@ -61,23 +61,25 @@ class TokenAttention(nn.Module):
     def _attend(self, tokens: Tensor, bias: Tensor | None, qkv: Tensor, qkv_bias: Tensor, project: Tensor) -> Tensor:
         batch, width, groups, length = tokens.shape
         packed = pointwise(self.norm.standardised(tokens), qkv, qkv_bias).permute(0, 2, 3, 1)
-        packed = packed.reshape(batch * groups, length, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
+        # Parted before the heads move, so that the three gradients are joined in one copy.
+        parts = [part.transpose(1, 2) for part in packed.reshape(batch * groups, length, 3, self.heads, -1).unbind(2)]
         scale = (width // self.heads) ** -0.5
         if bias is not None and works_in_pieces(tokens) and (bias.requires_grad or packed.dtype == torch.bfloat16):
             # The CPU's fused kernel gives the bias no gradient, and in bfloat16 it is slower than this.
-            query, key, value = packed.contiguous()
+            query, key, value = (part.contiguous() for part in parts)
             mixed = ((query * scale) @ key.mT).add_(bias.to(query.dtype)).softmax(-1) @ value
         else:
-            mixed = _fused_attention(packed, None if bias is None else bias.to(packed.dtype), scale)
+            mixed = _fused_attention(parts, None if bias is None else bias.to(packed.dtype), scale)
         mixed = mixed.transpose(1, 2).reshape(batch, groups, length, -1)
         return pointwise(mixed.permute(0, 3, 1, 2), project, self.project.bias)
 
 
-def _fused_attention(packed: Tensor, bias: Tensor | None, scale: float) -> Tensor:
-    """`packed` is (3, groups, heads, tokens, C): queries, keys and values."""
-    if packed.shape[1] > MOST_GROUPS:
-        return torch.cat([_fused_attention(part, bias, scale) for part in packed.split(MOST_GROUPS, 1)])
-    query, key, value = packed
+def _fused_attention(parts: Sequence[Tensor], bias: Tensor | None, scale: float) -> Tensor:
+    """`parts` are the queries, keys and values, each (groups, heads, tokens, C)."""
+    query, key, value = parts
+    if len(query) > MOST_GROUPS:
+        batches = zip(*(part.split(MOST_GROUPS) for part in parts), strict=True)
+        return torch.cat([_fused_attention(batch, bias, scale) for batch in batches])
     return functional.scaled_dot_product_attention(query, key, value, bias, scale=scale)
 
 
@@ -112,7 +114,7 @@ class WindowAttention(TokenAttention):
         inverse = places.scatter(0, order, places)
         runs = _Reordered.apply(features.movedim(1, 3).reshape(-1, run * width), order, inverse)
         tokens = runs.view(batch, -1, size * size, width).movedim(3, 1)
-        runs = super().forward(tokens).add_(tokens).movedim(1, 3).reshape(runs.shape)
+        runs = runs + super().forward(tokens).movedim(1, 3).reshape(runs.shape)
         return _Reordered.apply(runs, inverse, order).view(batch, rows, columns, width).movedim(3, 1)
 
 
