@@ -287,9 +287,10 @@ def test_strips_add_nothing_to_the_count(monkeypatch):
 
 @pytest.mark.skipif(not hasattr(torch.backends.cudnn, "conv"), reason="this torch has only the older switch")
 @pytest.mark.parametrize("chosen", ["ieee", "tf32"])
-def test_reconstruct_turns_tf32_off_and_restores_the_callers_choice(chosen, monkeypatch):
+def test_reconstruct_turns_tf32_off_and_restores_the_callers_choice(chosen, request):
     switch, model, camera, seen = torch.backends.cudnn.conv, small_model("mst"), small_camera("cassi"), []
-    monkeypatch.setattr(switch, "fp32_precision", chosen)
+    request.addfinalizer(partial(setattr, switch, "fp32_precision", switch.fp32_precision))
+    switch.fp32_precision = chosen
     model.register_forward_hook(lambda *_: seen.append(switch.fp32_precision))
     ms.reconstruct(model, camera(scenes_for(camera)), camera)
     assert [*seen, switch.fp32_precision] == ["ieee", chosen]

@@ -147,7 +147,8 @@ class SpectralAttention(nn.Module):
             mixed = pointwise(guided, mixing[0, :, :, None, None], bias)
         else:
             mixed = torch.baddbmm(bias, _pixels(guided), mixing.mT).unflatten(1, features.shape[2:]).movedim(3, 1)
-        return mixed.add_(self.position(values))
+        # Not into `mixed`, a view: autograd would copy all of it for each change.
+        return self.position(values).add_(mixed)
 
     def _mixing(self, features: Tensor) -> Tensor:
         with full_precision(features):

@@ -53,7 +53,7 @@ def _along(values: Tensor, axis: int) -> Tensor:
 def _linear(weight: Tensor, volume: Tensor, bias: Tensor | None = None) -> Tensor:
     weight, flat = weight.expand(len(volume), -1, -1), volume.flatten(2)
     output = weight @ flat if bias is None else torch.baddbmm(bias[:, None], weight, flat)
-    return output.unflatten(2, volume.shape[2:])
+    return output if volume.ndim == 3 else output.unflatten(2, volume.shape[2:])
 
 
 class PositionEncoding(nn.Module):
@@ -190,9 +190,11 @@ class Decoder(nn.Module):
         """Eq. 21."""
         from_code, *from_axes = self.first.weight.split([code.shape[1], 1, 1, 1], 1)
         band, row, column = (_along(w * c, i) for i, (w, c) in enumerate(zip(from_axes, coordinates, strict=True)))
-        hidden = _linear(from_code, code, self.first.bias).add_(band).add_(row + column).relu_()
-        hidden = _linear(self.second.weight, hidden, self.second.bias).relu_()
-        return _linear(self.last.weight, hidden, self.last.bias)[:, 0]
+        # No view is changed in place: autograd would copy all of it for each change.
+        hidden = _linear(from_code, code)
+        hidden = (hidden + (band + self.first.bias[:, None, None, None]).to(hidden.dtype)).add_(row + column).relu_()
+        hidden = _linear(self.second.weight, hidden.flatten(2), self.second.bias).relu_()
+        return _linear(self.last.weight, hidden, self.last.bias).view_as(code[:, 0])
 
 
 def _needed_bands(volume: Tensor, bands: Axis) -> tuple[Tensor, Axis]:
