@@ -93,9 +93,11 @@ class ColourFit:
         weights = _cells(weights)
         weighted = (self.patterns[..., None, :, :] * weights[..., None, :]).flatten(3, 4)
         found = (weights * _cells(rough)) @ self.patterns.mT
-        normal = torch.cat([weighted @ self.patterns.mT, found.flatten(3)[..., None]], 4)
-        normal = blur(normal.flatten(3).movedim(3, 1)).movedim(1, 3).unflatten(3, (-1, count, count + 1))
+        # The right-hand sides join as rows: as a column, their strided gradient makes a CPU's product crawl.
+        normal = torch.cat([weighted @ self.patterns.mT, found], 3)
+        normal = blur(normal.flatten(3).movedim(3, 1)).movedim(1, 3).unflatten(3, (-1, count))
+        matrices, sides = normal.split([weighted.shape[3], found.shape[3]], 3)
         ridge = RIDGE * torch.eye(count, dtype=rough.dtype, device=rough.device)
-        solution = torch.linalg.solve_ex(normal[..., :-1] + ridge, normal[..., -1:]).result.flatten(3)
+        solution = torch.linalg.solve_ex(matrices.unflatten(3, (-1, count)) + ridge, sides[..., None]).result.flatten(3)
         colours = functional.interpolate(solution.movedim(3, 1).contiguous(), scale_factor=CELL, mode="bilinear")
         return colours[..., :height, :width].unflatten(1, (-1, count))
