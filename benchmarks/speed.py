@@ -43,8 +43,8 @@ PARTS = ("specat", "mst", "mst_plus_plus", "unfolding", "mgir", "camera", "score
 
 
 class Table:
-    def __init__(self, peers: Peers, device: torch.device, rounds: int) -> None:
-        self.peers, self.device, self.rounds = peers, device, rounds
+    def __init__(self, peers: Peers, device: torch.device, rounds: int, samples: int) -> None:
+        self.peers, self.device, self.rounds, self.samples = peers, device, rounds, samples
         self.precisions = ["float32", "bfloat16"] if has_bfloat16(device) else ["float32"]
         self.matrix = {name: matrix_ceiling(device, getattr(torch, name)) for name in self.precisions}
         self.memory = memory_ceiling(device)
@@ -61,7 +61,7 @@ class Table:
 
     def batch(self, mask: str) -> Batch:
         camera = ms.load_camera(mask, wavelengths="benchmark").to(self.device)
-        scenes = torch.rand(2 if self.device.type == "cuda" else 1, camera.bands, *camera.size, device=self.device)
+        scenes = torch.rand(self.samples, camera.bands, *camera.size, device=self.device)
         return Batch(camera(scenes), camera, scenes, Grid.over(camera))
 
     def forward(self, model: Callable[..., object], inputs: Sequence[object], precision: str = "float32") -> Work:
@@ -201,13 +201,15 @@ def main() -> None:
     parser.add_argument("--mst", type=Path, required=True, help="a checkout of caiyuanhao1998/MST")
     parser.add_argument("--only", nargs="+", choices=PARTS)
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--batch", type=int, help="by default 1 on a CPU and 2 on a GPU")
     options = parser.parse_args()
     device = choose_device()
     # A failed test does not cost the table, but sets the exit status.
     tests = [sys.executable, "-m", "pytest", "-q", "tests/test_cuda.py"]
     status = subprocess.call(tests) if device.type == "cuda" else 0
     with running_on(device):
-        table = Table(Peers(options.specat, options.mst), device, options.rounds)
+        samples = options.batch or (2 if device.type == "cuda" else 1)
+        table = Table(Peers(options.specat, options.mst), device, options.rounds, samples)
         for part in options.only or PARTS[:-1]:
             getattr(table, part, partial(table.network, part))()
     sys.exit(status)

@@ -37,8 +37,8 @@ def _roughness(images: Tensor, stencils: Tensor) -> Tensor:
     batch, channels, height, width = images.shape
     if min(height, width) < 3:
         return images.new_zeros(batch, channels * STENCILS, height, width)
-    inner = functional.conv2d(images.reshape(-1, 1, height, width), stencils)
-    return functional.pad(inner, (1, 1, 1, 1)).reshape(batch, -1, height, width)
+    inner = functional.conv2d(images, stencils.repeat(channels, 1, 1, 1), groups=channels)
+    return functional.pad(inner, (1, 1, 1, 1))
 
 
 def _cells(images: Tensor) -> Tensor:
@@ -91,12 +91,12 @@ class ColourFit:
         """One fit for each STENCILS channels of `weights`: (B, fits, rank - 1, H, W), in units of the spread."""
         count, (height, width) = len(self.spread), rough.shape[2:]
         weights = _cells(weights)
-        weighted = (self.patterns[..., None, :, :] * weights[..., None, :]).flatten(3, 4)
+        products = [(self.patterns * fit) @ self.patterns.mT for fit in weights.split(1, 3)]
         found = (weights * _cells(rough)) @ self.patterns.mT
         # The right-hand sides join as rows: as a column, their strided gradient makes a CPU's product crawl.
-        normal = torch.cat([weighted @ self.patterns.mT, found], 3)
+        normal = torch.cat([*products, found], 3)
         normal = blur(normal.flatten(3).movedim(3, 1)).movedim(1, 3).unflatten(3, (-1, count))
-        matrices, sides = normal.split([weighted.shape[3], found.shape[3]], 3)
+        matrices, sides = normal.split([len(products) * count, len(products)], 3)
         ridge = RIDGE * torch.eye(count, dtype=rough.dtype, device=rough.device)
         solution = torch.linalg.solve_ex(matrices.unflatten(3, (-1, count)) + ridge, sides[..., None]).result.flatten(3)
         colours = functional.interpolate(solution.movedim(3, 1).contiguous(), scale_factor=CELL, mode="bilinear")
