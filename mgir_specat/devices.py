@@ -3,7 +3,7 @@
 import os
 import platform
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 import torch
 
@@ -41,14 +41,15 @@ def autocast(device: torch.device, precision: str) -> torch.autocast:
 def true_float32() -> Iterator[None]:
     """By default cuDNN rounds float32 convolutions to TF32's 10 bits, which would change a score's digits."""
     cudnn = torch.backends.cudnn
-    # Where the newer switch exists, the older one raises once a caller has used the newer.
-    owner, key, off = (cudnn.conv, "fp32_precision", "ieee") if hasattr(cudnn, "conv") else (cudnn, "allow_tf32", False)
-    before = getattr(owner, key)
-    setattr(owner, key, off)
-    try:
+    with ExitStack() as undo:
+        # Once torch's newer switch has been used, reading the older raises, as does a network's `cudnn.flags`.
+        with suppress(RuntimeError):
+            undo.callback(setattr, cudnn, "allow_tf32", cudnn.allow_tf32)
+            cudnn.allow_tf32 = False
+        if hasattr(cudnn, "conv") and cudnn.conv.fp32_precision == "tf32":
+            undo.callback(setattr, cudnn.conv, "fp32_precision", "tf32")
+            cudnn.conv.fp32_precision = "ieee"
         yield
-    finally:
-        setattr(owner, key, before)
 
 
 def synchronise(device: torch.device) -> None:

@@ -52,6 +52,7 @@ def test_what_pyyaml_writes_reads_back(typed):
         ('a: "D:\\x64"', "single quotes"),
         ('a: "C:\\Users\\me"', "single quotes"),
         ("a:\n  b:\xa01", "line 2.*no-break space"),
+        ("a:\xa01\nb: 2", "line 2.*above.*no-break space"),
         ("a:1", "space after each colon"),
         ("a: !!python/name:os.getcwd", "constructor"),
     ],
@@ -75,6 +76,25 @@ def test_numbers(typed):
     for text in ("1,450\n2,460\n", "450\n46O\n470\n", "450\n460\n#N/A\n", "4S0\n460\n", "1\n2\n(3)", "none"):
         with pytest.raises(InputError, match=r"file\.txt"):
             read_numbers(typed(text))
+
+
+@pytest.mark.parametrize(
+    ("text", "place"),
+    [
+        ("nm\nabout 450.5\n460\n470\n", "line 2, column 1"),
+        ("450\n460\nca. 470\n", "line 3, column 1"),
+        ("about 450,460,470", "line 1, column 1"),
+        ('nm\n""\n460\n470\n', "line 2, column 1 is empty"),
+        ('nm\n450\n""\n470\n', "line 3, column 1 is empty"),
+    ],
+)
+def test_a_list_loses_no_value_to_its_heading_or_footer(typed, text, place):
+    with pytest.raises(InputError, match=place):
+        read_numbers(typed(text))
+
+
+def test_numbers_in_a_lists_heading_or_footer_are_not_values(typed):
+    assert read_numbers(typed("Camera 2\n0\n2\n4\nmax 4\n")) == (0, 2, 4)
 
 
 @pytest.mark.parametrize(("encoding", "newline"), [*ENCODINGS, ("cp1252", "\r")])

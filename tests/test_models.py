@@ -14,6 +14,7 @@ from torch.utils._pytree import tree_leaves
 
 import mgir_specat as ms
 from mgir_specat.data.scenes import Reading, find_scenes
+from mgir_specat.devices import true_float32
 from mgir_specat.evaluation.cost import count_macs, count_parameters, peak_bytes
 from mgir_specat.evaluation.evaluate import Sampling, evaluate
 from mgir_specat.io.bands import BENCHMARK_WAVELENGTHS
@@ -293,7 +294,12 @@ def test_reconstruct_turns_tf32_off_and_restores_the_callers_choice(chosen, requ
     switch.fp32_precision = chosen
     model.register_forward_hook(lambda *_: seen.append(switch.fp32_precision))
     ms.reconstruct(model, camera(scenes_for(camera)), camera)
-    assert [*seen, switch.fp32_precision] == ["ieee", chosen]
+    assert seen[0] != "tf32" and switch.fp32_precision == chosen
+
+
+def test_a_network_may_set_cudnn_flags_itself():
+    with true_float32(), torch.backends.cudnn.flags(enabled=False):
+        assert not torch.backends.cudnn.enabled
 
 
 def test_costs_of_a_known_layer():

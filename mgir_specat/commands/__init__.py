@@ -1,6 +1,7 @@
 """The `mgir-specat` command. Each subcommand is a module with `main(argv)` that parses and prints."""
 
 import ctypes
+import io
 import logging
 import platform
 import sys
@@ -64,6 +65,8 @@ def main(argv: list[str] | None = None) -> None:
         print(metadata.version("mgir-specat") if name == "--version" else _usage())
         return
     _reuse_freed_memory()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(logging.Formatter("note: %(message)s"))
     handler.addFilter(_OnlyOnce())

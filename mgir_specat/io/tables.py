@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -101,6 +101,30 @@ def _number(cell: str, where: str, has_points: bool) -> float:
     return float(match[1].replace(",", ".")) / (100 if match[2] == "%" else 1)
 
 
+def _cell(rows: Rows, line: int, column: int) -> str:
+    row = rows.get(line, [])
+    return row[column] if 0 <= column < len(row) else ""
+
+
+def _lost_from_list(
+    text: str, rows: Rows, lines: list[int], columns: list[int], values: np.ndarray
+) -> Iterator[tuple[int, int]]:
+    """The line and column of each cell that looks like a heading, footer or blank line, but belongs to a list."""
+    if len(columns) == 1:
+        ends = [(lines[0] - 1, columns[0]), (lines[-1] + 1, columns[0])]
+        # How pandas writes a missing value in a lone column.
+        yield from ((line, 0) for line, typed in enumerate(text.splitlines(), 1) if line > 1 and typed == '""')
+    else:
+        ends = [(lines[0], columns[0] - 1), (lines[0], columns[-1] + 1)]
+    for place, (last, before) in zip(ends, (values[:2], values[:-3:-1]), strict=True):
+        found = NUMBER.findall(_cell(rows, *place))
+        # "about 450" carries on from 460 and 470; "Camera 2" does not.
+        if len(found) == 1 and last != before:
+            steps = (float(found[0][0].replace(",", ".")) - last) / (last - before)
+            if 0.5 < steps < 2 and " " in _cell(rows, *place):
+                yield place
+
+
 def read_table(path: Path) -> np.ndarray:
     """(rows, columns) float64, with every cell filled."""
     check_exists(path)
@@ -116,9 +140,12 @@ def read_table(path: Path) -> np.ndarray:
         raise InputError(f"{path} holds no table of numbers. Save it as CSV or plain text.")
     body, columns = _body(rows)
     has_points = any("." in row[column] for row in body.values() for column in columns)
-    return np.array(
-        [
-            [_number(row[column], f"{path}, line {line}, column {column + 1}", has_points) for column in columns]
-            for line, row in body.items()
-        ]
-    )
+
+    def number(line: int, column: int) -> float:
+        return _number(_cell(rows, line, column), f"{path}, line {line}, column {column + 1}", has_points)
+
+    table = np.array([[number(line, column) for column in columns] for line in body])
+    if min(table.shape) == 1 < table.size:
+        for place in _lost_from_list(text, rows, list(body), columns, table.ravel()):
+            number(*place)
+    return table

@@ -14,6 +14,7 @@ TAG = "tag:yaml.org,2002:"
 # The escapes that YAML and JSON writers put in a path. Any other backslash is a Windows separator.
 DELIBERATE_ESCAPE = re.compile(r'\\([\\"/\s]|x[0-9A-F]{2}|u[0-9a-fA-F]{4}|U[0-9A-F]{8})')
 BACKSLASH_CURE = "write a Windows path in single quotes, or with forward slashes"
+NO_BREAK_SPACE = "a no-break space, as pasted from a web page; retype the spaces"
 
 
 class Loader(yaml.SafeLoader):
@@ -35,7 +36,7 @@ class Loader(yaml.SafeLoader):
                 problem = f"a backslash in double quotes is an escape; {BACKSLASH_CURE}"
                 raise ConstructorError(None, None, problem, node.start_mark)
         elif not getattr(node, "style", None) and "\N{NO-BREAK SPACE}" in node.value:
-            problem = "there is a no-break space here, as pasted from a web page; retype the spaces"
+            problem = f"this line has {NO_BREAK_SPACE}"
             raise ConstructorError(None, None, problem, node.start_mark)
         return super().construct_scalar(node)
 
@@ -64,6 +65,8 @@ def read_yaml(path: str | Path) -> dict[str, Any]:
             problem = "YAML allows no tabs here; use spaces"
         elif "escape" in problem and BACKSLASH_CURE not in problem:
             problem += f"; {BACKSLASH_CURE}"
+        elif "mapping values" in problem and ":\N{NO-BREAK SPACE}".encode() in Path(path).read_bytes():
+            problem = f"at or above this, a colon is followed by {NO_BREAK_SPACE}"
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{path}{line}: {problem}.") from None
     except yaml.YAMLError:

@@ -75,6 +75,8 @@ def build_camera(
         file, trained_shifts = MaskFile(saved.mask[0].numpy(), saved.wavelengths), saved.shifts
         trained_wavelengths = saved.wavelengths
     elif config.mask and config.mask not in GENERATED_MASKS:
+        if not Path(source).exists():
+            raise InputError(f"{source} does not exist. Check the path, or give {' or '.join(GENERATED_MASKS)}.")
         file = read_mask(source, key=config.key)
     typed_bands = _wavelengths(config, file, trained_wavelengths, source)
     # A calibration may list its bands from red to blue; its shifts and mask follow that order.
