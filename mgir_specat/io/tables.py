@@ -147,5 +147,5 @@ def read_table(path: Path) -> np.ndarray:
     table = np.array([[number(line, column) for column in columns] for line in body])
     if min(table.shape) == 1 < table.size:
         for place in _lost_from_list(text, rows, list(body), columns, table.ravel()):
-            number(*place)
+            number(*place)  # Raises, naming the cell.
     return table

@@ -80,7 +80,10 @@ class Pointwise(nn.Conv2d):
 
 
 class _WideDepthwise(torch.autograd.Function):
-    """oneDNN's fast weight gradient stops at kernels three columns wide; two such calls beat its fallback."""
+    """oneDNN's fast weight gradient stops at kernels three columns wide; two such calls beat its fallback.
+
+    The bias gets its gradient from `_with_bias`.
+    """
 
     @staticmethod
     def forward(ctx: Any, images: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
