@@ -22,7 +22,8 @@ MODELS: dict[str, dict[str, Any]] = {
     "mgir_no_first_norm": {"name": "mgir", "args": {"first_norm": False}},
     "mgir_shown_the_mask": {"name": "mgir", "args": {"inputs": "mask"}},
 }
-RECIPE = {"batch_size": 2, "optimizer": "muon", "lr": 4e-3, "schedule": "linear", "warmup": 50, "clip": 0.2}
+RECIPE = {"batch_size": 2, "schedule": "linear", "warmup": 50, "clip": 0.2, "validations": 1}
+RATES = {"adam": 2e-3, "muon": 4e-3}
 
 
 @torch.no_grad()
@@ -41,6 +42,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, metavar="DATA")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--steps", type=int, default=3000)
+    parser.add_argument("--optimizer", choices=RATES, default="adam", help="the paper's is Adam")
     parser.add_argument("--models", nargs="+", choices=MODELS, default=["mst_s", "mgir"])
     options = parser.parse_args()
     whole, val = (
@@ -49,11 +51,12 @@ def main() -> None:
     )
     camera = whole.crops([(0, 0)], SIDE, SIDE)
     print(f"gap-tv: {tiled_psnr('gap-tv', camera, val):.2f} dB", flush=True)
+    data = {"train": options.data / "cave/train", "val": "generated:1", "crop": SIDE, "augment": "flips"}
+    train = RECIPE | {"steps": options.steps, "optimizer": options.optimizer, "lr": RATES[options.optimizer]}
     for name in options.models:
-        data = {"train": options.data / "cave/train", "val": "generated:1", "crop": SIDE, "augment": "flips"}
-        config = {"model": MODELS[name], "data": data, "train": RECIPE | {"steps": options.steps, "validations": 1}}
-        ms.train(config, options.out / name, camera=camera)
-        print(f"{name}: {tiled_psnr(options.out / name, camera, val):.2f} dB", flush=True)
+        run = options.out / f"{name}_{options.optimizer}"
+        ms.train({"model": MODELS[name], "data": data, "train": train}, run, camera=camera)
+        print(f"{name}: {tiled_psnr(run, camera, val):.2f} dB", flush=True)
 
 
 if __name__ == "__main__":
