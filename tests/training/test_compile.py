@@ -13,6 +13,12 @@ from mgir_specat.training.stepper import Stepper
 
 # Compiling takes longer with every operation.
 SMALLER = {"unfolding": {"name": "unfolding", "args": {"stages": 2, "widths": [4], "rank": 2, "start_iterations": 1}}}
+INDUCTOR = {
+    # So that dropout and CST's hashing draw what they drew without the compiler.
+    "fallback_random": True,
+    # Vectorising for the CPU would double the time, and a GPU's code does not go through it.
+    "cpp.simdlen": 1,
+}
 QUICK = [("unfolding", "cassi")]
 OTHERS = [("unfolding", "filter"), *((name, "cassi") for name in TRAINABLE if name != "unfolding")]
 CASES = [*QUICK, *(pytest.param(*case, marks=pytest.mark.slow) for case in OTHERS)]
@@ -43,8 +49,7 @@ def test_a_compiled_step_has_the_same_gradients(name, kind):
     target = scenes_for(camera, 2)
     batch = Batch(camera(target), camera, target, Grid.over(camera))
     loss, expected = gradients(name, batch, compile=False)
-    # So that dropout and CST's hashing draw what they drew without the compiler.
-    with torch._inductor.config.patch(fallback_random=True):
+    with torch._inductor.config.patch(INDUCTOR):
         compiled_loss, found = gradients(name, batch, compile=True)
     assert torch._dynamo.utils.counters["stats"]["unique_graphs"] > 0
     assert relative_error(compiled_loss, loss) < 1e-4

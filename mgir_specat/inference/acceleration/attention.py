@@ -1,6 +1,8 @@
 """Attention within groups of tokens."""
 
 import math
+from collections.abc import Sequence
+from itertools import chain, pairwise
 from typing import Any
 
 import torch
@@ -94,21 +96,32 @@ class _Reordered(torch.autograd.Function):
 
 @accelerates(WindowAttention)
 class FastWindowAttention(WindowAttention):
-    """Shifting and tiling are one gather, of the runs of pixels that neither of them parts."""
-
     def forward(self, features: Tensor) -> Tensor:
-        batch, width, rows, columns = features.shape
-        size, shift = self.size, self.shift
-        run = math.gcd(size, shift)
+        return through_windows([self], features)
 
-        def orders() -> tuple[Tensor, Tensor]:
-            places = torch.arange(batch * rows * columns // run, device=features.device)
+
+def through_windows(layers: Sequence[FastWindowAttention], features: Tensor) -> Tensor:
+    """The layers in turn. One gather leads from each tiling to the next, of the runs of pixels that none parts."""
+    batch, width, rows, columns = features.shape
+    tilings = [(layer.size, layer.shift) for layer in layers]
+    # Inductor takes many minutes over nested index arithmetic. So it gets single pixels, and only scattered tables.
+    run = 1 if torch.compiler.is_compiling() else math.gcd(*chain(*tilings))
+
+    def gathers() -> list[tuple[Tensor, Tensor]]:
+        places = torch.arange(batch * rows * columns // run, device=features.device)
+        # Where each of the image's runs stands, in each tiling.
+        ranks = []
+        for size, shift in tilings:
             order = places.view(batch, rows, -1).roll((-shift, -shift // run), (1, 2))
             order = order.view(batch, rows // size, size, -1, size // run).transpose(2, 3).flatten()
-            return order, places.scatter(0, order, places)
+            ranks.append(places.scatter(0, order, places))
+        moves = pairwise([places, *ranks, places])
+        return [(places.scatter(0, new, old), places.scatter(0, old, new)) for old, new in moves]
 
-        order, inverse = kept(self, features, (batch, rows, columns, size, shift), orders)
-        runs = _Reordered.apply(features.movedim(1, 3).reshape(-1, run * width), order, inverse)
-        tokens = runs.view(batch, -1, size * size, width).movedim(3, 1)
-        runs = runs + super(WindowAttention, self).forward(tokens).movedim(1, 3).reshape(runs.shape)
-        return _Reordered.apply(runs, inverse, order).view(batch, rows, columns, width).movedim(3, 1)
+    *to_tilings, to_image = kept(layers[0], features, (batch, rows, columns, tilings), gathers)
+    runs = features.movedim(1, 3).reshape(-1, run * width)
+    for layer, gather in zip(layers, to_tilings, strict=True):
+        runs = _Reordered.apply(runs, *gather)
+        tokens = runs.view(batch, -1, layer.size**2, width).movedim(3, 1)
+        runs = runs + super(WindowAttention, layer).forward(tokens).movedim(1, 3).reshape(runs.shape)
+    return _Reordered.apply(runs, *to_image).view(batch, rows, columns, width).movedim(3, 1)

@@ -12,6 +12,7 @@ from torch.nn import functional
 from ...models.layers.basic import ChannelNorm, Depthwise, FeedForward, Pointwise
 from ...models.layers.convolutional import Residual
 from ...models.layers.unet import Merge
+from .attention import FastWindowAttention, through_windows
 from .conditions import is_exactly, is_watched_inside, runs_eagerly_on_cpu
 from .convolutions import keeps_size, pointwise
 from .strips import in_strips
@@ -80,9 +81,15 @@ def _is_local(layer: Any) -> bool:
 @accelerates(nn.Sequential)
 class FastSequential(nn.Sequential):
     def forward(self, images: Any) -> Any:
-        if not (isinstance(images, Tensor) and runs_eagerly_on_cpu(images)) or is_watched_inside(self):
+        if not isinstance(images, Tensor) or is_watched_inside(self):
             return super().forward(images)
-        for is_local, group in groupby(self, _is_local):
+        windowed: list[Any] = list(takewhile(lambda layer: isinstance(layer, FastWindowAttention), self))
+        if windowed:
+            images = through_windows(windowed, images)
+        rest = list(self)[len(windowed) :]
+        if not runs_eagerly_on_cpu(images):
+            return _in_turn(rest, images)
+        for is_local, group in groupby(rest, _is_local):
             layers = list(group)
             convolutions = [layer for layer in layers if isinstance(layer, nn.Conv2d)]
             # An activation that works in place would change the rows that two strips share.
