@@ -123,6 +123,16 @@ def test_a_block_that_is_recomputed_has_the_same_gradient(monkeypatch):
     assert relative_error(*(torch.autograd.grad(run(volume).square().sum(), volume)[0] for run in (fast, block))) < 1e-5
 
 
+@pytest.mark.parametrize("mixer", ["ssdw", "dense5", "window"])
+@pytest.mark.parametrize("height", [16, 33, 50])
+def test_a_block_is_the_same_in_slabs(mixer, height, monkeypatch):
+    monkeypatch.setattr(volumes, "SLAB_ELEMENTS", 0)
+    torch.manual_seed(0)
+    block, volume = Block(4, mixer).double(), torch.randn(2, 4, 5, height, 7, dtype=torch.float64)
+    with torch.no_grad():
+        torch.testing.assert_close(ms.accelerate(block)(volume), block(volume))
+
+
 def test_ssdw_block_matches_3d_convolutions():
     block, volume = Block(4, "ssdw"), torch.randn(2, 4, 5, 7, 6)
     mixer = block.mixer

@@ -72,7 +72,7 @@ def _in_turn(steps: Sequence[Callable[[Tensor], Tensor]], images: Tensor) -> Ten
     return images
 
 
-def _is_local(layer: Any) -> bool:
+def is_local(layer: Any) -> bool:
     if is_exactly(layer, *CONVOLUTIONS):
         return keeps_size(layer)
     return is_exactly(layer, *PER_PIXEL) or _is_fixed_batch_norm(layer)
@@ -89,12 +89,12 @@ class FastSequential(nn.Sequential):
         rest = list(self)[len(windowed) :]
         if not runs_eagerly_on_cpu(images):
             return _in_turn(rest, images)
-        for is_local, group in groupby(rest, _is_local):
+        for are_local, group in groupby(rest, is_local):
             layers = list(group)
             convolutions = [layer for layer in layers if isinstance(layer, nn.Conv2d)]
             # An activation that works in place would change the rows that two strips share.
             if (
-                is_local
+                are_local
                 and len(convolutions) > 1
                 and not any(getattr(first, "inplace", 0) for first in _before(layers))
             ):
