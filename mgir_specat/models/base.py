@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -138,8 +139,11 @@ def pad_to_multiple(images: Tensor, multiple: int) -> Tensor:
     rows, columns = -height % multiple, -width % multiple
     if not rows and not columns:
         return images
-    mode = "reflect" if rows < height and columns < width else "replicate"
-    return functional.pad(images, (0, columns, 0, rows), mode=mode)
+    if rows < height and columns < width:
+        return functional.pad(images, (0, columns, 0, rows), mode="reflect")
+    # The edges are repeated. Not by `pad`: Inductor fails on that mode's gradient when it is channels-last.
+    images = torch.cat([images, images[:, :, -1:].expand(-1, -1, rows, -1)], 2)
+    return torch.cat([images, images[..., -1:].expand(-1, -1, -1, columns)], 3)
 
 
 def cropped(images: Tensor, height: int, width: int) -> Tensor:

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from helpers import BANDS, TRAINABLE, relative_error, scenes_for, small_camera
+from helpers import BANDS, SMALL_MGIR, TRAINABLE, relative_error, scenes_for, small_camera
 
 from mgir_specat.models.grid import Grid
 from mgir_specat.models.registry import ModelConfig, build_model
@@ -11,8 +11,11 @@ from mgir_specat.training.config import TrainConfig
 from mgir_specat.training.ranks import Ranks
 from mgir_specat.training.stepper import Stepper
 
-# Compiling takes longer with every operation.
-SMALLER = {"unfolding": {"name": "unfolding", "args": {"stages": 2, "widths": [4], "rank": 2, "start_iterations": 1}}}
+MODELS = TRAINABLE | {
+    # Compiling takes longer with every operation.
+    "unfolding": {"name": "unfolding", "args": {"stages": 2, "widths": [4], "rank": 2, "start_iterations": 1}},
+    "mgir_extended": {"name": "mgir", "args": SMALL_MGIR | {"inputs": "relative", "subpixels": 2, "kernel_width": 4}},
+}
 INDUCTOR = {
     # So that dropout and CST's hashing draw what they drew without the compiler.
     "fallback_random": True,
@@ -20,7 +23,7 @@ INDUCTOR = {
     "cpp.simdlen": 1,
 }
 QUICK = [("unfolding", "cassi")]
-OTHERS = [("unfolding", "filter"), *((name, "cassi") for name in TRAINABLE if name != "unfolding")]
+OTHERS = [("unfolding", "filter"), *((name, "cassi") for name in MODELS if name != "unfolding")]
 CASES = [*QUICK, *(pytest.param(*case, marks=pytest.mark.slow) for case in OTHERS)]
 
 
@@ -31,7 +34,7 @@ class KeepsGradients(torch.optim.SGD):
 
 def gradients(name, batch, compile):
     torch.manual_seed(0)
-    model = build_model(ModelConfig(**SMALLER.get(name, TRAINABLE[name])), BANDS)
+    model = build_model(ModelConfig(**MODELS[name]), BANDS)
     with torch.no_grad():
         # Layers that start at zero would hide the gradients of all before them.
         for parameter in model.parameters():
