@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -13,6 +12,7 @@ from ..optics.camera import Camera
 from .card import ModelCard
 from .checkpoints import Recognised, State
 from .grid import Grid, interpolate
+from .layers.basic import repeat_edges
 
 
 class Output(NamedTuple):
@@ -141,9 +141,7 @@ def pad_to_multiple(images: Tensor, multiple: int) -> Tensor:
         return images
     if rows < height and columns < width:
         return functional.pad(images, (0, columns, 0, rows), mode="reflect")
-    # The edges are repeated. Not by `pad`: Inductor fails on that mode's gradient when it is channels-last.
-    images = torch.cat([images, images[:, :, -1:].expand(-1, -1, rows, -1)], 2)
-    return torch.cat([images, images[..., -1:].expand(-1, -1, -1, columns)], 3)
+    return repeat_edges(images, (0, rows), (0, columns))
 
 
 def cropped(images: Tensor, height: int, width: int) -> Tensor:

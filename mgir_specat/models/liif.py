@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from ..optics.camera import Camera
 from .base import ContinuousReconstructor, Output, Reconstructor, as_output
 from .grid import Grid, interpolate, interpolate_bands, neighbours
+from .layers.basic import repeat_edges
 
 HIDDEN = 128
 CHUNK_PIXELS = 2**14
@@ -26,7 +27,7 @@ class WithLiifHead(ContinuousReconstructor):
         for fact in ("sees_mask", "takes_stacks", "skips_parameters", "bytes_per_voxel", "bytes_per_pixel"):
             setattr(self, fact, getattr(backbone, fact))
         # The MLP's first layer, in two parts, so that the patch's is computed once a pixel.
-        self.from_patch = nn.Conv2d(bands, HIDDEN, 3, padding=1, padding_mode="replicate")
+        self.from_patch = nn.Conv2d(bands, HIDDEN, 3)
         self.from_offset = nn.Parameter(torch.randn(2, HIDDEN) / 10)
         self.mlp = nn.Sequential(nn.ReLU(), nn.Linear(HIDDEN, HIDDEN), nn.ReLU())
         self.last = nn.Linear(HIDDEN, bands)
@@ -34,7 +35,7 @@ class WithLiifHead(ContinuousReconstructor):
     def sample_with_extras(self, measurement: Tensor, camera: Camera, grid: Grid) -> Tensor | Output:
         self.require_own_bands(camera)
         cube, extras = as_output(self.backbone(measurement, camera))
-        codes = self.from_patch(cube).permute(0, 2, 3, 1)
+        codes = self.from_patch(repeat_edges(cube, (1, 1), (1, 1))).permute(0, 2, 3, 1)
         strips = grid.rows.split(max(CHUNK_PIXELS // len(grid.columns), 1))
         correction = torch.cat([self._decode(codes, rows, grid.columns) for rows in strips], 1)
         correction = interpolate_bands(correction.permute(0, 3, 1, 2), camera.wavelengths, grid)

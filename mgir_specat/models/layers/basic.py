@@ -10,6 +10,15 @@ def channels_last(images: Tensor) -> Tensor:
     return images.contiguous(memory_format=torch.channels_last)
 
 
+def repeat_edges(images: Tensor, rows: tuple[int, int] = (0, 0), columns: tuple[int, int] = (0, 0)) -> Tensor:
+    """Replicate padding, so many before and after. Inductor fails on the gradient of `pad`'s, if channels-last."""
+    for axis, (before, after) in ((2, rows), (3, columns)):
+        if before or after:
+            first, last = images.narrow(axis, 0, 1), images.narrow(axis, -1, 1)
+            images = torch.cat([*[first] * before, images, *[last] * after], axis)
+    return images
+
+
 class ChannelNorm(nn.LayerNorm):
     """LayerNorm over the channels of each pixel of (B, C, ...)."""
 

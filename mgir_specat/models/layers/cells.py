@@ -1,7 +1,8 @@
 """Images as small square cells of pixels, for sums and fits over neighbourhoods."""
 
-import torch
 from torch import Tensor
+
+from .basic import repeat_edges
 
 
 def to_cells(images: Tensor, side: int) -> Tensor:
@@ -16,8 +17,7 @@ def from_cells(cells: Tensor, side: int) -> Tensor:
 def blur(images: Tensor) -> Tensor:
     """Filter both axes with (1, 2, 1) / 4."""
     for axis in (2, 3):
-        # Not `pad`: Inductor fails on its gradient when that is channels-last.
         length = images.shape[axis]
-        padded = torch.cat([images.narrow(axis, 0, 1), images, images.narrow(axis, -1, 1)], axis)
+        padded = repeat_edges(images, rows=(1, 1)) if axis == 2 else repeat_edges(images, columns=(1, 1))
         images = (padded.narrow(axis, 0, length) + padded.narrow(axis, 2, length)).add_(images, alpha=2)
     return images.div_(16)

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..grid import Grid, interpolate_pixels
+from ..layers.basic import repeat_edges
 from .inputs import Shown
 
 # Cosines along the bands that sum up a volume as images, a filter's side, and residual blocks.
@@ -40,7 +41,8 @@ class SubpixelFilters(nn.Module):
             features = features + block(features)
         filters = self.kernels(features).movedim(1, 3).unflatten(3, (TAPS**2, -1)) / TAPS
         cube = shown.as_cube(self.correction(codes.movedim(1, -1)).squeeze(-1))
-        padded = functional.pad(cube, [TAPS // 2] * 4, mode="replicate")
+        margins = TAPS // 2, TAPS // 2
+        padded = repeat_edges(cube, margins, margins)
         differences = padded.unfold(2, TAPS, 1).unfold(3, TAPS, 1) - cube[..., None, None]
         detail = differences.movedim(1, 3).flatten(4) @ filters
         fine = functional.pixel_shuffle(detail.flatten(3).movedim(3, 1), self.side)
