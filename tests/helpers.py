@@ -1,6 +1,7 @@
 """Small cameras, models and configs that many tests share."""
 
 import numpy as np
+import pytest
 import torch
 import yaml
 
@@ -32,6 +33,11 @@ TRAINABLE = {
 }
 # A family with no line above is tested at its default size.
 TRAINABLE |= {name: {"name": name} for name in MODELS if name not in (*TRAINABLE, *SOLVERS)}
+
+
+def slow_but_for(*quick):
+    """Every trainable model's name, for a test that takes too long to run on them all each time."""
+    return [pytest.param(name, marks=() if name in quick else pytest.mark.slow) for name in TRAINABLE]
 
 
 def small_model(name, wavelengths=BANDS):

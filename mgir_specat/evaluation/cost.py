@@ -17,6 +17,7 @@ from ..inference.acceleration import plain
 from ..inference.tiling import OVERLAP, WORKING_BYTES
 from ..models.base import Reconstructor
 from ..models.grid import Grid
+from ..models.mgir.network import ImplicitVolume
 from ..optics.camera import Camera
 from ..optics.sensor import corrected
 
@@ -57,8 +58,18 @@ def frame_macs(
     row_bytes = max(model.bytes_per_voxel * camera.bands, model.bytes_per_pixel) * width
     rows = min(height, max(WORKING_BYTES // row_bytes // OVERLAP, 2) * OVERLAP)
     part = camera.crop(0, 0, rows, width)
-    grid = Grid.over(part, wavelengths, (max(size[0] * rows // height, 1), size[1]))
-    macs = count_macs(lambda: plain(model).predict(measurement[..., :rows, :], part, grid))
+
+    def count(output_rows: int) -> int:
+        grid = Grid.over(part, wavelengths, (output_rows, size[1]))
+        return count_macs(lambda: plain(model).predict(measurement[..., :rows, :], part, grid))
+
+    output_rows = max(size[0] * rows // height, 1)
+    if isinstance(model, ImplicitVolume) and output_rows > 3:
+        # Its plain decoder takes far longer than a whole evaluation, and each row of queries costs the same.
+        one = count(1)
+        macs = one + (count(2) - one) * (output_rows - 1)
+    else:
+        macs = count(output_rows)
     return macs * len(frames) * height // rows
 
 

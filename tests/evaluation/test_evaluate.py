@@ -95,6 +95,14 @@ def test_operations_are_those_of_the_plain_model_whatever_the_frame(monkeypatch)
     assert cost.frame_macs(model, measurement, camera) == pytest.approx(expected, rel=0.01)
 
 
+@pytest.mark.parametrize("name", ["mgir", "unet3d"])
+def test_a_decoders_operations_are_those_of_decoding_every_row(name):
+    model, camera = small_model(name), small_camera("cassi")
+    measurement = camera(scenes_for(camera))
+    expected = cost.count_macs(lambda: model(measurement, camera, size=(50, 37)))
+    assert cost.frame_macs(model, measurement, camera, size=(50, 37)) == expected
+
+
 def test_every_kind_of_camera_is_used_and_recorded():
     plain = small_camera("cassi")
     blurring = Blurring(plain.mask, BANDS, plain.shift_list)

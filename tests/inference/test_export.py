@@ -12,7 +12,9 @@ from mgir_specat.inference.portable import PortableOperations
 from mgir_specat.optics.transposed import TransposedCamera
 
 
-@pytest.mark.parametrize(("name", "mask"), [("specat", "fabry-perot"), ("unfolding", "random")])
+@pytest.mark.parametrize(
+    ("name", "mask"), [("specat", "fabry-perot"), pytest.param("unfolding", "random", marks=pytest.mark.slow)]
+)
 def test_onnxruntime_matches_the_model_on_another_scene(name, mask, cli, tmp_path):
     model, camera = small_model(name), ms.load_camera(mask, wavelengths=list(BANDS), size=16)
     weights, out = tmp_path / "model.safetensors", tmp_path / "model.onnx"

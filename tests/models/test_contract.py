@@ -5,7 +5,7 @@ from contextlib import nullcontext
 import numpy as np
 import pytest
 import torch
-from helpers import TRAINABLE, relative_error, scenes_for, small_camera, small_model
+from helpers import TRAINABLE, relative_error, scenes_for, slow_but_for, small_camera, small_model
 from torch.nn.utils import prune
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
@@ -77,7 +77,7 @@ def test_bfloat16_stays_near_float32(name):
     assert relative_error(output, model(measurement, camera)) < 0.05
 
 
-@pytest.mark.parametrize("name", TRAINABLE)
+@pytest.mark.parametrize("name", slow_but_for("mgir", "unfolding"))
 def test_torch_export_gives_the_same_cube_and_leaves_no_stand_in_behind(name):
     model, camera = small_model(name), small_camera("cassi", (16, 16))
     measurement = camera(scenes_for(camera))
