@@ -76,4 +76,5 @@ class FastBlock(Block):
         containers = ConvolutionMixer, SpectralSpatialDepthwise, nn.Sequential
         if not all(is_exactly(layer, *containers) or is_local(layer) for layer in layers):
             return None
-        return self.mixer.get_submodule("mix.spatial").padding[0]
+        spatial: Any = self.mixer.get_submodule("mix.spatial")
+        return spatial.padding[0]
