@@ -30,7 +30,7 @@ def test_trained_mst_s_scores_on_kaist_as_in_its_authors_code(shared_data, bench
 
 
 def test_the_shipped_model_on_kaist(shared_data, benchmark_camera):
-    assert second_view_score(ms.load_model("pretrained"), benchmark_camera, shared_data / "kaist") > 45.4
+    assert second_view_score(ms.load_model("pretrained"), benchmark_camera, shared_data / "kaist") > 45.6
 
 
 @pytest.fixture(scope="module")
