@@ -1,4 +1,4 @@
-# The same for a filter array, with a larger model than the shipped one.
+# The shipped filter-array model's recipe, at a size for a GPU.
 # docs/model-card.md says what the scenes and the mask are.
 extends: unfolding_cassi_pretrained
 model: {args: {widths: [32, 48, 64], materials: 8}}

@@ -38,6 +38,12 @@ def filter_array(shared_data):
     return ms.load_camera(shared_data / "masks/fabry_perot_256.mat", wavelengths="benchmark")
 
 
+@pytest.mark.parametrize(("noise", "least"), [(None, 39.6), ({"shot_bits": 11}, 37.2)])
+def test_the_shipped_model_on_the_filter_array(shared_data, filter_array, noise, least):
+    results = ms.evaluate(ms.load_model("pretrained"), filter_array, shared_data / "cave/val", noise=noise)
+    assert results.mean["psnr"] > least
+
+
 def test_the_shipped_specat_gives_the_score_on_its_card(shared_data, filter_array):
     model = ms.load_model("pretrained:specat")
     psnr = ms.evaluate(model, filter_array, shared_data / "cave/val").mean["psnr"]
